@@ -6,17 +6,21 @@ import contextlib
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from gpuboot.agent import bundle
+from gpuboot.agent.pipes import Receive
 from gpuboot.errors import ConnectionLost, NoVerdict, Unreachable
+from gpuboot.transport.local import run_here
 from gpuboot.transport.process import Process, Transport
 
 HEARTBEAT_SECONDS = 5
 # Each side gives the other up after this much silence: TCP alone can take hours to notice.
 SILENCE_SECONDS = 45
 _NO_PYTHON = 97
+_FRAME_BYTES = 1 << 17
 # Root gets the system's Python or none. One line with no backslash, for csh and fish.
 _START = (
     'for p in /usr/bin/python3 /usr/local/bin/python3 "$GPUBOOT_PYTHON"; do '
@@ -35,6 +39,46 @@ class AgentError(NoVerdict):
 
 class NoPython(AgentError):
     finding_id = "no-python"
+
+
+class _Exchange:
+    """Our side of one call: the request, then heartbeats, and the input if the agent asks for it."""
+
+    def __init__(self, process: Process, password: bytes, request: bytes) -> None:
+        self.process = process
+        self.started, self._done = threading.Event(), threading.Event()
+        self.fault: Exception | None = None
+        threading.Thread(target=self._keep_alive, args=(password, request), daemon=True).start()
+
+    def _keep_alive(self, password: bytes, request: bytes) -> None:
+        if password:
+            # sudo-rs reads ahead, and would swallow whatever came right behind the password.
+            self.process.send(password)
+            self.started.wait(SILENCE_SECONDS)
+        self.process.send(request)
+        while not self._done.wait(HEARTBEAT_SECONDS):
+            self.process.send(b"\n")
+
+    def upload(self, chunks: Iterable[bytes]) -> None:
+        def work() -> None:
+            try:
+                for chunk in chunks:
+                    for at in range(0, len(chunk), _FRAME_BYTES):
+                        frame = chunk[at : at + _FRAME_BYTES]
+                        self.process.send(b"%d\n%b" % (len(frame), frame))
+                    if self._done.is_set():
+                        return
+            except Exception as error:
+                self.fault = error
+                self.process.end_input()
+            else:
+                self.process.send(b"0\n")
+
+        threading.Thread(target=work, daemon=True).start()
+
+    def close(self) -> None:
+        self._done.set()
+        self.process.close()
 
 
 class Host:
@@ -69,7 +113,7 @@ class Host:
         with contextlib.closing(self.transport.start([*_SUDO_WITH_PASSWORD, "sh", "-c", ":"])) as process:
             process.send(line)
             process.end_input()
-            while self._line(process) is not None:
+            while self._waiting(process.line) is not None:
                 pass
             code, errors = process.exit_code(), process.errors()
         if code is None:
@@ -91,10 +135,16 @@ class Host:
         limit: float,
         root: bool = False,
         progress: Callable[[str], None] | None = None,
+        send: Iterable[bytes] = (),
+        receive: Receive | None = None,
     ) -> Any:
-        """The result of the agent's function `call`, which must come within `limit` seconds."""
-        with self.calling(call, args, limit=limit, root=root, progress=progress) as (result, _):
-            return result
+        """The result of the agent's function `call`, which must come within `limit` seconds.
+
+        The function may read `send` and write to `receive`. If `send` raises, the agent is ended
+        before it sees the end of its input, and the error is raised here.
+        """
+        with contextlib.closing(self._begin(call, args, root)) as exchange:
+            return self._result(exchange, limit, progress, send, receive)
 
     @contextlib.contextmanager
     def calling(
@@ -107,46 +157,50 @@ class Host:
         progress: Callable[[str], None] | None = None,
     ) -> Iterator[tuple[Any, Process]]:
         """Like `call`, but the agent stays for as long as the block lasts."""
+        with contextlib.closing(self._begin(call, args, root)) as exchange:
+            yield self._result(exchange, limit, progress, (), None), exchange.process
+
+    def _begin(self, call: str, args: dict[str, Any], root: bool) -> _Exchange:
         prefix = self._as_root if root else ()
         assert prefix is not None, "root was asked of a host that has none"
         process = self.transport.start([*prefix, "sh", "-c", _START, bundle.BOOTSTRAP])
-        started, done = threading.Event(), threading.Event()
-
-        def feed() -> None:
-            if root and self._password:
-                # sudo-rs reads ahead, and would swallow whatever came right behind the password.
-                process.send(self._password)
-                started.wait(SILENCE_SECONDS)
-            process.send(bundle.request(call, args, patience=SILENCE_SECONDS))
-            while not done.wait(HEARTBEAT_SECONDS):
-                process.send(b"\n")
-
-        threading.Thread(target=feed, daemon=True).start()
-        try:
-            yield self._result(process, started, limit, progress), process
-        finally:
-            done.set()
-            process.close()
+        request = bundle.request(call, args, patience=SILENCE_SECONDS)
+        return _Exchange(process, self._password if root else b"", request)
 
     def _result(
-        self, process: Process, started: threading.Event, limit: float, progress: Callable[[str], None] | None
+        self,
+        exchange: _Exchange,
+        limit: float,
+        progress: Callable[[str], None] | None,
+        send: Iterable[bytes],
+        receive: Receive | None,
     ) -> Any:
+        process = exchange.process
         deadline = time.monotonic() + limit
         noise = ""
-        while (line := self._line(process)) is not None:
+        while (line := self._waiting(process.line)) is not None:
             message = bundle.decode(line) or {}
             if "started" in message:
-                started.set()
+                exchange.started.set()
+            if "wants_input" in message:
+                exchange.upload(send)
             if "result" in message:
                 return message["result"]
             if "error" in message:
                 raise AgentError(f"{message['error'][:1].upper()}{message['error'][1:]}.")
             if progress and "progress" in message:
                 progress(message["progress"])
+            if receive and "length" in message:
+                data = self._waiting(partial(process.exactly, message["length"]))
+                if data is None:
+                    break
+                receive(data, message["stream"])
             if not message:
                 noise = line.decode(errors="replace").strip() or noise
             if time.monotonic() > deadline:
                 raise AgentError(f"The host gave no result within {limit:.0f} s.")
+        if exchange.fault:
+            raise exchange.fault
         code = process.exit_code()
         if code is None:
             raise ConnectionLost("The connection was lost.")
@@ -158,12 +212,33 @@ class Host:
             "It takes a login that runs commands without a terminal, and Python 3.8 or later.",
         )
 
-    @staticmethod
-    def _line(process: Process) -> bytes | None:
+    def _waiting(self, read: Callable[[float], bytes | None]) -> bytes | None:
         try:
-            return process.line(SILENCE_SECONDS)
+            return read(SILENCE_SECONDS)
         except TimeoutError:
+            self.transport.close()  # which frees any thread that is stuck writing to it
             raise ConnectionLost(f"The host was silent for {SILENCE_SECONDS} s.") from None
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        limit: float,
+        receive: Receive,
+        send: Iterable[bytes] = (),
+        env: Mapping[str, str] | None = None,
+        root: bool = False,
+        gzip: bool = False,
+    ) -> int | None:
+        """A program's exit code, or None if it is not installed. `gzip` compresses its output.
+
+        On this machine that takes no agent, so it works on macOS and Windows too.
+        """
+        if self.transport.is_local and not root:
+            return run_here(argv, limit, receive, send, env or {}, gzip)
+        args = {"argv": list(argv), "env": dict(env or {}), "gzip": gzip}
+        code: int | None = self.call("programs.run", args, limit=limit, root=root, send=send, receive=receive)
+        return code
 
     def reconnect(self, limit: float, accept: Callable[[], bool] = lambda: True) -> None:
         """Connect again and again, until the host answers and `accept` agrees."""

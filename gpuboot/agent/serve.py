@@ -1,32 +1,48 @@
-"""Runs one call, answers on standard output, and ends with the connection."""
+"""Runs one call, answers on standard output, and ends with the connection.
+
+After the request, the caller sends empty lines as heartbeats. Once asked for input it also sends
+frames: a line with a length, then that many bytes. A length of 0 ends the input.
+"""
 
 from __future__ import annotations
 
 import importlib
 import json
 import os
-import select
+import queue
 import sys
 import threading
 import time
-from typing import Any, NoReturn
+from typing import Any, Iterator, NoReturn
 
 from . import bundle, shell
 from .secrets import scrub
 
 HEARTBEAT_SECONDS = 5
 _output_lock = threading.Lock()
+_frames: queue.Queue[bytes] = queue.Queue(32)
+_heard = time.monotonic()
 
 
-def emit(**message: Any) -> None:
+def emit(payload: bytes = b"", **message: Any) -> None:
     # The leading newline ends whatever a shell profile printed without one.
-    data = b"\n" + bundle.MARK + json.dumps(message).encode() + b"\n"
+    data = memoryview(b"\n" + bundle.MARK + json.dumps(message).encode() + b"\n" + payload)
     with _output_lock:
         try:
             while data:
                 data = data[os.write(1, data) :]
         except OSError:
             _leave()
+
+
+def send(data: bytes, stream: int = 1) -> None:
+    emit(data, stream=stream, length=len(data))
+
+
+def received() -> Iterator[bytes]:
+    """What the caller sends along with this call."""
+    emit(wants_input=True)
+    return iter(_frames.get, b"")
 
 
 def call(name: str, args: dict[str, Any]) -> Any:
@@ -42,7 +58,9 @@ def serve() -> NoReturn:
     request = json.loads(sys.stdin.buffer.readline())
     os.umask(0o022)
     if request["attached"]:
-        threading.Thread(target=_watch_caller, args=(request["patience"],), daemon=True).start()
+        threading.Thread(target=_listen, daemon=True).start()
+        if request["patience"]:
+            threading.Thread(target=_watch_caller, args=(request["patience"],), daemon=True).start()
     try:
         answer = {"result": call(request["call"], request["args"])}
     except Exception as error:
@@ -54,14 +72,28 @@ def serve() -> NoReturn:
     _leave()
 
 
-def _watch_caller(patience: float | None) -> None:
-    heard = spoke = time.monotonic()
-    while patience is None or time.monotonic() - heard < patience:
-        if select.select([0], [], [], 1)[0]:
-            if not os.read(0, 4096):
-                break
-            heard = time.monotonic()
-        if patience and time.monotonic() - spoke >= HEARTBEAT_SECONDS:
+def _listen() -> None:
+    global _heard
+    # Not sys.stdin: a forked child closes that, and would wait for the lock that this thread holds.
+    with open(0, "rb", closefd=False) as caller:
+        for line in caller:
+            _heard = time.monotonic()
+            if line.strip():
+                frame = caller.read(int(line))
+                if len(frame) < int(line):
+                    break
+                _frames.put(frame)
+    _leave()
+
+
+def _watch_caller(patience: float) -> None:
+    global _heard
+    spoke = time.monotonic()
+    while time.monotonic() - _heard < patience:
+        time.sleep(min(patience, 1))
+        if _frames.full():  # the caller is waiting for us, and cannot be heard
+            _heard = time.monotonic()
+        if time.monotonic() - spoke >= HEARTBEAT_SECONDS:
             emit(alive=True)
             spoke = time.monotonic()
     _leave()

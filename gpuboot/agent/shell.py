@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from typing import Any, Callable, Mapping, Sequence, TypeVar
+from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 
 from . import bundle
 
@@ -140,6 +140,14 @@ def _finish(
         for stream in (process.stdin, *output):
             stream.close()
     return code, output[process.stdout], output[process.stderr]
+
+
+@contextlib.contextmanager
+def ending_with_us(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    """If the agent ends within this block, so does the process."""
+    _children.add(process.pid)
+    yield
+    _children.discard(process.pid)
 
 
 def _kill(group: int) -> None:

@@ -6,20 +6,60 @@ import contextlib
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterable, Mapping, Sequence
 
-from gpuboot.errors import UsageError
+from gpuboot.agent import pipes
+from gpuboot.errors import NoVerdict, UsageError
 from gpuboot.transport.process import Process
+
+IS_LINUX = sys.platform.startswith("linux")
+
+
+def run_here(
+    argv: Sequence[str],
+    limit: float,
+    receive: pipes.Receive,
+    send: Iterable[bytes] = (),
+    env: Mapping[str, str] | None = None,
+    gzip: bool = False,
+) -> int | None:
+    """As `Host.run`."""
+    pipe = subprocess.PIPE
+    try:
+        child = subprocess.Popen(
+            argv, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, **(env or {})}
+        )
+    except FileNotFoundError:
+        return None
+    late = threading.Event()
+
+    def give_up() -> None:
+        late.set()
+        child.terminate()
+
+    timer = threading.Timer(limit, give_up)
+    timer.daemon = True
+    timer.start()
+    try:
+        code = pipes.pump(child, send, receive, gzip)
+    finally:
+        timer.cancel()
+        child.terminate()
+    if late.is_set():
+        raise NoVerdict(f"{os.path.basename(argv[0])} did not finish within {limit:.0f} s.")
+    return code
 
 
 class LocalTransport:
     is_local = True
 
     def connect(self) -> None:
-        if not sys.platform.startswith("linux"):
-            raise UsageError("gpuboot works on Linux hosts, and this machine is not one.", "Name a HOST.")
+        pass
 
     def start(self, argv: Sequence[str]) -> Process:
+        if not IS_LINUX:
+            raise UsageError("gpuboot works on Linux hosts, and this machine is not one.", "Name a HOST.")
         # The last resort for a machine whose only Python is the one running gpuboot.
         environment = {**os.environ, "GPUBOOT_PYTHON": os.path.realpath(sys.executable)}
         pipe = subprocess.PIPE

@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 _KEPT_ERROR_BYTES = 4096
+_CHUNKS_AHEAD = 64  # beyond these, a process that writes faster than we read has to wait
 
 
 class Process:
-    """Lines of standard output with a time limit, and the end of standard error."""
+    """Standard output, by line or by count and with a time limit, and the end of standard error."""
 
     def __init__(
         self,
@@ -26,23 +27,21 @@ class Process:
     ) -> None:
         self._write, self._end_input, self._close = write, end_input, close
         self.exit_code = exit_code  # None when the connection ended before the process did
-        self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._chunks: queue.Queue[bytes] = queue.Queue(_CHUNKS_AHEAD)
+        self._unread = bytearray()
+        self._ended = self._closed = False
         self._errors = b""
+        self._sending = threading.Lock()
         self._error_reader = threading.Thread(target=self._keep_errors, args=(read_errors,), daemon=True)
         self._error_reader.start()
-        threading.Thread(target=self._split_lines, args=(read_output,), daemon=True).start()
+        threading.Thread(target=self._keep_output, args=(read_output,), daemon=True).start()
 
-    def _split_lines(self, read: Callable[[], bytes]) -> None:
-        pieces: list[bytes] = []
+    def _keep_output(self, read: Callable[[], bytes]) -> None:
         with contextlib.suppress(OSError, ValueError):
             while chunk := read():
-                *ended, rest = chunk.split(b"\n")
-                for piece in ended:
-                    self._lines.put(b"".join([*pieces, piece]))
-                    pieces = []
-                pieces.append(rest)
-        self._lines.put(b"".join(pieces))
-        self._lines.put(None)
+                if not self._closed:
+                    self._chunks.put(chunk)
+        self._chunks.put(b"")
 
     def _keep_errors(self, read: Callable[[], bytes]) -> None:
         with contextlib.suppress(OSError, ValueError):
@@ -51,7 +50,7 @@ class Process:
 
     def send(self, data: bytes) -> None:
         """A process that has gone is not an error here: its output says why it went."""
-        with contextlib.suppress(OSError, EOFError, ValueError):
+        with self._sending, contextlib.suppress(OSError, EOFError, ValueError):
             self._write(data)
 
     def end_input(self) -> None:
@@ -60,16 +59,45 @@ class Process:
 
     def line(self, timeout: float) -> bytes | None:
         """The next line, or None at the end of the output. Raises TimeoutError."""
-        try:
-            return self._lines.get(timeout=timeout)
-        except queue.Empty:
-            raise TimeoutError from None
+        searched = 0
+        while (end := self._unread.find(b"\n", searched)) < 0:
+            searched = len(self._unread)
+            if not self._read_more(timeout):
+                return self._take(searched) or None
+        return self._take(end + 1)[:-1]
+
+    def exactly(self, count: int, timeout: float) -> bytes | None:
+        """The next `count` bytes, or None if the output ends first. Raises TimeoutError."""
+        while len(self._unread) < count:
+            if not self._read_more(timeout):
+                return None
+        return self._take(count)
+
+    def _read_more(self, timeout: float) -> bool:
+        if not self._ended:
+            try:
+                chunk = self._chunks.get(timeout=timeout)
+            except queue.Empty:
+                raise TimeoutError from None
+            self._unread += chunk
+            self._ended = not chunk
+        return not self._ended
+
+    def _take(self, count: int) -> bytes:
+        taken = bytes(self._unread[:count])
+        del self._unread[:count]
+        return taken
 
     def errors(self) -> str:
         self._error_reader.join(1)
         return self._errors.decode(errors="replace").strip()
 
     def close(self) -> None:
+        self._closed = True
+        with contextlib.suppress(queue.Empty):
+            while self._chunks.full():  # or its reader would wait forever
+                self._chunks.get_nowait()
+                self._chunks.get_nowait()
         with contextlib.suppress(OSError, EOFError):
             self._close()
 

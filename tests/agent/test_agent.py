@@ -37,9 +37,9 @@ def test_the_agent_needs_only_the_standard_library_and_only_transport_starts_pro
             assert packages - {"torch"} <= sys.stdlib_module_names, path
             continue
         assert not packages & {"fcntl", "pwd", "grp", "termios", "pty"}, path
-        assert all(re.match(r"gpuboot\.agent\.(bundle|secrets)", n) for n in names if "gpuboot.agent" in n), (
-            path
-        )
+        assert all(
+            re.match(r"gpuboot\.agent\.(bundle|secrets|pipes)", n) for n in names if "gpuboot.agent" in n
+        ), path
         assert folder == "transport" or not packages & {"subprocess", "socket", "paramiko", "fabric"}, path
 
 
