@@ -33,7 +33,7 @@ def setup(
 ) -> Report:
     """As `gpuboot setup`. Nothing changes without `yes=True`. Other settings go in `config`."""
     flags = {"yes": yes, "torch": torch, "python": python, "env": env, "driver": driver, "cpu": cpu}
-    wishes, access = load({**flags, "only": only, "skip": skip}, config)
+    wishes, access = load({**flags, "image": None, "only": only, "skip": skip}, config)
     return Report(commands.setup(hosts, (), wishes, access, dry_run, Operator()))
 
 

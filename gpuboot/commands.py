@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from gpuboot import snapshots
 from gpuboot.checking import examine
 from gpuboot.checks import run_checks
-from gpuboot.errors import GpubootError, UsageError
+from gpuboot.errors import UsageError
 from gpuboot.facts import Facts, parse
 from gpuboot.facts.pasted import read_pasted
 from gpuboot.facts.python import Environment
+from gpuboot.fleet import connected, host_named, over_hosts
 from gpuboot.host import Host
 from gpuboot.interaction import Operator
 from gpuboot.report import HostReport
 from gpuboot.settings import Access, Wishes
 from gpuboot.textfile import read_text
-from gpuboot.transport import transport_for
-
-LOCAL_NAME = "localhost"
 
 
 def setup(
@@ -34,15 +30,17 @@ def setup(
     dry_run: bool,
     operator: Operator,
 ) -> list[HostReport]:
+    from gpuboot.image.order import Order
     from gpuboot.runner import loop
     from gpuboot.steps.plan import Situation
 
     if files and not dry_run:
         raise UsageError("--from gives a plan, and cannot change a host.", "Add --dry-run.")
     wishes = _anchored(wishes, hosts or files)
+    image = Order(wishes) if "image" in wishes.steps else None
 
     def live(host: Host, report: HostReport) -> None:
-        run = loop.Setup(host, wishes, access.sudo_password, operator, report)
+        run = loop.Setup(host, wishes, image, access.sudo_password, operator, report)
         run.preview() if dry_run else run.run()
 
     def saved(facts: Facts, report: HostReport) -> None:
@@ -56,9 +54,9 @@ def setup(
         no_root = (
             (facts.sudo.why_not, "Run setup as root.") if facts.sudo and facts.sudo.mode == "none" else None
         )
-        loop.dry_run(Situation(facts, wishes, no_root=no_root), operator, report)
+        loop.dry_run(Situation(facts, wishes, no_root=no_root, image=image), operator, report)
 
-    return _over_files(files, hosts, saved, operator) if files else _over_hosts(hosts, access, live, operator)
+    return _over_files(files, hosts, saved, operator) if files else over_hosts(hosts, access, live, operator)
 
 
 def check(
@@ -76,7 +74,7 @@ def check(
     def live(host: Host, report: HostReport) -> None:
         judge(examine(host, wishes, operator, report), report)
 
-    return _over_files(files, hosts, judge, operator) if files else _over_hosts(hosts, access, live, operator)
+    return _over_files(files, hosts, judge, operator) if files else over_hosts(hosts, access, live, operator)
 
 
 def snapshot(name: str | None, wishes: Wishes, access: Access, operator: Operator) -> dict[str, Any]:
@@ -84,7 +82,7 @@ def snapshot(name: str | None, wishes: Wishes, access: Access, operator: Operato
     from gpuboot.runner.survey import Survey
 
     wishes = replace(_anchored(wishes, [name] if name else []), cpu=False)
-    with _connected(_host(name, access, operator)) as host:
+    with connected(host_named(name, access, operator)) as host:
         survey = Survey(host, wishes, access.sudo_password)
         survey.first_look()
         survey.sections |= snapshots.gather(host, snapshots.KERNEL_LOG_SECTION)
@@ -98,44 +96,6 @@ def _anchored(wishes: Wishes, elsewhere: Sequence[str]) -> Wishes:
         if elsewhere or wishes.env.startswith("~")
         else replace(wishes, env=os.path.abspath(wishes.env))
     )
-
-
-def _host(name: str | None, access: Access, operator: Operator) -> Host:
-    return Host(name or LOCAL_NAME, transport_for(name, access, operator))
-
-
-@contextlib.contextmanager
-def _connected(host: Host) -> Iterator[Host]:
-    with contextlib.closing(host.transport):
-        host.transport.connect()
-        yield host
-
-
-def _over_hosts(
-    names: Sequence[str], access: Access, work: Callable[[Host, HostReport], None], operator: Operator
-) -> list[HostReport]:
-    # Every argument is read before any host is touched.
-    hosts = [_host(name, access, operator) for name in dict.fromkeys(names)] or [
-        _host(None, access, operator)
-    ]
-    reports = []
-    for host in hosts:
-        report = HostReport(host.name)
-        try:
-            with _connected(host):
-                work(host, report)
-        except UsageError:
-            raise
-        except GpubootError as error:
-            report.add_error(error)
-        if not host.transport.is_local:  # pasted without the host, a fix would set up the wrong machine
-            command = f"`gpuboot setup {shlex.quote(host.name)}"
-            report.findings = [
-                replace(f, fix=f.fix and f.fix.replace("`gpuboot setup", command)) for f in report.findings
-            ]
-        operator.show_report(report)
-        reports.append(report)
-    return reports
 
 
 def _over_files(

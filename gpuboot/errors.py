@@ -12,13 +12,12 @@ class GpubootError(Exception):
     exit_code = 1
     finding_id = "error"
 
-    def __init__(self, message: str, fix: str | None = None) -> None:
+    def __init__(self, message: str, fix: str | None = None, evidence: str | None = None) -> None:
         super().__init__(message)
-        self.message = message
-        self.fix = fix
+        self.message, self.fix, self.evidence = message, fix, evidence
 
     def __str__(self) -> str:
-        return f"{self.message} {self.fix}" if self.fix else self.message
+        return " ".join(filter(None, (self.message, self.evidence, self.fix)))
 
 
 class UsageError(GpubootError):

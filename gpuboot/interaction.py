@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gpuboot.facts import Facts
+    from gpuboot.image.context import Source
+    from gpuboot.image.recipe import Recipe
     from gpuboot.report import HostReport
     from gpuboot.steps.plan import Plan
 
@@ -25,6 +27,9 @@ class Operator:
         pass
 
     def show_plan(self, host: str, facts: Facts, plan: Plan) -> None:
+        pass
+
+    def show_recipe(self, host: str, recipe: Recipe, source: Source | None) -> None:
         pass
 
     def working(self, step: str, text: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,7 +78,7 @@ def _caveats(gpus: Sequence[Gpu], arch: str) -> list[str]:
     for gpu in gpus:
         if gpu.sm in JETSON_SMS:
             found.append(f"{gpu} is a Jetson: its driver comes with JetPack, so pass that one as --driver.")
-        if arch != "aarch64" and (gpu.sm in JETSON_SMS or re.search(r"(?i)\bG[HB] ?\d", gpu.name)):
+        if arch != "aarch64" and gpu.comes_with_arm:
             found.append(f"{gpu} comes with an Arm CPU, so you may mean --arch aarch64.")
     return found
 

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 
 from gpuboot.compat.drivers import DriverVersion
 from gpuboot.compat.expectation import Expectation
+from gpuboot.compat.gpus import Gpu
 from gpuboot.compat.wishes import TorchWish
 
 DEFAULT_ENVIRONMENT = "~/.gpuboot/env"
 TORCH_URL = "https://download.pytorch.org/whl"
+UV_VERSION = "0.13.15"
 GPU_SECONDS = 60  # without persistence mode, waking eight GPUs can take half of this
+PYTORCH_SECONDS = 300  # a first import from a cold network disk, and a compile
 STEPS = ("driver", "hold", "fabric-manager", "toolkit", "docker", "compiler", "torch")
 
 
@@ -66,8 +69,22 @@ class CheckWishes:
 
 
 @dataclass(frozen=True)
+class ImageWishes:
+    """What an image has beyond PyTorch and the libraries."""
+
+    tag: str = "gpuboot:latest"
+    base: str | None = None
+    apt: tuple[str, ...] = ()
+    source: str | None = None
+    command: tuple[str, ...] = ()
+    slim: bool = False
+    healthcheck: bool = False
+    platform: str | None = None  # the CPU architecture, as in `Target`
+
+
+@dataclass(frozen=True)
 class Wishes:
-    """What `setup` should bring about, and what `check` should do."""
+    """What `setup` and `image` should bring about, and what `check` should do."""
 
     steps: frozenset[str] = frozenset(STEPS)
     torch: TorchWish = field(default_factory=TorchWish)
@@ -75,11 +92,25 @@ class Wishes:
     env: str = DEFAULT_ENVIRONMENT
     driver: DriverVersion | None = None
     cpu: bool = False
+    named_gpus: tuple[Gpu, ...] = ()
+    packages: tuple[str, ...] = field(default=(), repr=False)
+    requirements: tuple[str, ...] = ()  # files
+    devel: bool = False
     sources: Sources = Sources()
     proxy: str | None = field(default=None, repr=False)
     config_file: str | None = None
+    private_files: tuple[str, ...] = ()  # real paths of the settings and passwords, which no image may hold
     check: CheckWishes = CheckWishes()
+    image: ImageWishes = ImageWishes()
     # Consent
     yes: bool = False
     interrupt: bool = False
     no_reboot: bool = False
+
+    @property
+    def proxies(self) -> dict[str, str]:
+        return proxy_variables(self.proxy)
+
+
+def proxy_variables(proxy: str | None) -> dict[str, str]:
+    return dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), proxy) if proxy else {}

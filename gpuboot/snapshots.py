@@ -33,6 +33,7 @@ class Section:
 SYSTEM_SECTION = {"system": Section("sections.system.system")}
 KERNEL_LOG_SECTION = {"kernel_log": Section("sections.nvidia.kernel_log", limit=25, wants_root=True)}
 SUDO_SECTION = {"sudo": Section("sections.system.sudo")}
+_CUDA_SECTION = {"cuda": Section("sections.nvidia.cuda", {"timeout": GPU_SECONDS}, GPU_SECONDS + 5)}
 APT_OFFERS_SECTION = {"apt_offers": Section("sections.packages.apt_offers")}
 
 
@@ -63,6 +64,10 @@ def python_sections(environment: str) -> dict[str, Section]:
     }
 
 
+def image_sections() -> dict[str, Section]:
+    return {**gpu_sections(), **_CUDA_SECTION, "pip": Section("sections.python.pip")}
+
+
 def processes_section(environment: str) -> dict[str, Section]:
     """`environment` is an absolute path: root's home is not the user's."""
     args = {"environment": environment, "patterns": WORK_PATTERNS}
@@ -73,7 +78,7 @@ def setup_sections(environment: str) -> dict[str, Section]:
     return {
         **gpu_sections(),
         **python_sections(environment),
-        "cuda": Section("sections.nvidia.cuda", {"timeout": GPU_SECONDS}, GPU_SECONDS + 5),
+        **_CUDA_SECTION,
         "modules": Section("sections.hardware.modules", wants_root=True),
         "apt": Section("sections.packages.apt", {"files": list(WATCHED_FILES)}),
         "pci_private": Section("sections.hardware.pci_private", wants_root=True),

@@ -10,20 +10,28 @@ if TYPE_CHECKING:
     import jinja2
 
 
+def _folder() -> Path:
+    """Inside the package in a wheel; beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     import jinja2
 
-    package = Path(__file__).parent
-    # Inside the package in a wheel; beside it in a checkout.
-    folder = package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
     return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(folder),
+        loader=jinja2.FileSystemLoader(_folder()),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
         trim_blocks=True,
         autoescape=jinja2.select_autoescape(["html.j2"]),
     )
+
+
+def source_of(name: str) -> str:
+    """A file that is no template, and is shipped as it is."""
+    return (_folder() / name).read_text(encoding="utf-8")
 
 
 def render(name: str, **values: object) -> str:

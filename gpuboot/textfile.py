@@ -1,10 +1,12 @@
-"""Reads and writes the text files that a user names."""
+"""Reads and writes the files that a user names."""
 
 from __future__ import annotations
 
 import codecs
+import contextlib
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from gpuboot.errors import UsageError
@@ -39,16 +41,23 @@ def require_writable(path: str) -> None:
 
 
 def write_text(path: str, text: str) -> None:
+    write_bytes(path, [text.encode(errors="replace")])
+
+
+def write_bytes(path: str, chunks: Iterable[bytes]) -> None:
     """In one step, so that a reader never sees half of it."""
     target = Path(os.path.realpath(path))
     # A device, such as /dev/stdout, must not be replaced.
     is_device = os.path.exists(path) and not os.path.isfile(path)
     draft = Path(path) if is_device else target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
-        draft.write_bytes(text.encode(errors="replace"))
+        with draft.open("wb") as file:
+            file.writelines(chunks)
         if not is_device:
             os.replace(draft, target)
     except OSError as error:
-        if not is_device:
-            draft.unlink(missing_ok=True)
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        if not is_device:
+            with contextlib.suppress(OSError):
+                draft.unlink()

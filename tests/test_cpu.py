@@ -1,7 +1,6 @@
 """`setup --cpu` on this machine, in a scratch home, with the real uv and a real PyTorch."""
 
 import os
-import subprocess
 import sys
 
 import pytest
@@ -16,14 +15,9 @@ pytestmark = pytest.mark.slow
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def download(folder, *requirements):
-    argv = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder, *requirements]
-    return subprocess.run(argv, capture_output=True).returncode == 0
-
-
 @pytest.fixture
 def index(tmp_path):
-    server = Mirror(("127.0.0.1", 0), tmp_path / "served", wheels.indexes())
+    server = Mirror(("127.0.0.1", 0), wheels.indexes())
     url = f"http://127.0.0.1:{server.port}"
     put(tmp_path / "gpuboot.yaml", f"sources:\n  pypi: {url}/pypi/simple\n  torch: {url}/torch/whl\n")
     yield server
@@ -39,11 +33,9 @@ def scratch_home(tmp_path):
 
 
 def test_a_real_pytorch_is_installed_and_proven(index, tmp_path):
-    served = tmp_path / "served/torch/whl/cpu"
-    if not download(served / "files", "torch==2.13.0+cpu", "numpy"):
-        pytest.skip("pip finds no CPU build of torch 2.13.0; point PIP_FIND_LINKS at one")
-    wheels.companions(served / "files", "cpu", "+cpu", "0.28.0", "2.11.0")
-    wheels.write_index(served)
+    index.folders += (wheels.real_index(),)
+    config = tmp_path / "gpuboot.yaml"
+    config.write_text(config.read_text().replace("torch/whl", "real/whl"))
     command = ("setup", "--cpu", "--torch=2.13", f"--python={PYTHON}", "--env=env", "--json")
 
     unasked = gpuboot(*command, env=scratch_home(tmp_path))

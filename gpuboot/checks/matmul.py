@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
+from gpuboot.compat.requirements import FAMILY
 from gpuboot.facts import Facts
 from gpuboot.facts.cuda import Outcome, Proof
 from gpuboot.report import ROUTES, Finding, Proven, Skipped
@@ -46,6 +47,25 @@ def judge(proof: Proof, route: Route, detail: str | None = None) -> Iterator[Fin
         yield Proven(
             route, sum(outcome.correct for outcome in proof.outcomes), len(proof.outcomes), device, detail
         )
+
+
+def judge_pytorch(proof: Proof, build: str, import_fix: str) -> Iterator[Finding | Skipped | Proven]:
+    """The matmul, the imports beside it, and torch.compile."""
+    yield from judge(proof, "pytorch", build)
+    for outcome in proof.outcomes:
+        for name, error in outcome.import_errors.items():
+            if name in FAMILY:
+                yield Finding(f"{name}-mismatch", "fail", f"{name} cannot be imported.", error, import_fix)
+            else:
+                yield Finding("import-failed", "warn", f"{name} cannot be imported.", error, import_fix)
+        if outcome.compiled and outcome.compiled.correct:
+            yield Proven("torch.compile", 1, 1)
+        elif outcome.compiled and outcome.compiled.wrong:
+            yield failure(outcome.compiled, "through torch.compile")
+        elif outcome.compiled:
+            yield Finding(
+                "torch-compile-failed", "warn", "torch.compile does not work.", outcome.compiled.detail
+            )
 
 
 def failure(outcome: Outcome, where: str) -> Finding:

@@ -10,6 +10,7 @@ import click
 
 from gpuboot import __version__
 from gpuboot.cli.check import check
+from gpuboot.cli.image import image
 from gpuboot.cli.match import match
 from gpuboot.cli.setup import setup
 from gpuboot.cli.snapshot import snapshot
@@ -18,7 +19,7 @@ INTERRUPTED = 130
 
 
 @click.group(
-    commands=[setup, check, match, snapshot], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[setup, check, match, image, snapshot], context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(__version__, message="gpuboot %(version)s")
 def gpuboot() -> None:
@@ -48,8 +49,8 @@ def main() -> NoReturn:
             error = GpubootError(f"gpuboot has a bug: {_place(error)}: {error!r}.", "Please report it.")
             error.exit_code = 3
         write(f"{styled('Error:', fg='red', bold=True)} {safe(error.message)}", err=True)
-        if error.fix:
-            write(safe(error.fix), err=True)
+        for text in filter(None, (error.evidence, error.fix)):
+            write(safe(text), err=True)
         _leave(safe(str(error)), error.exit_code)
 
 

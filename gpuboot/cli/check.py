@@ -58,7 +58,6 @@ def check(
     from gpuboot import commands
     from gpuboot.cli.terminal import Terminal
     from gpuboot.config import load
-    from gpuboot.report import Report
     from gpuboot.report.terminal import check_lines
     from gpuboot.textfile import require_writable, write_text
 
@@ -76,7 +75,4 @@ def check(
         from gpuboot.report.html import page
 
         write_text(html, page(reports))
-    report = Report(reports, strict)
-    if as_json:
-        options.print_json(report.to_json())
-    return report.exit_code
+    return options.conclude(reports, as_json, strict)

@@ -22,6 +22,11 @@ _STEPS = "driver, hold, fabric-manager, toolkit, docker, compiler, torch"
 @options.env
 @click.option("--driver", metavar="BRANCH", help="The branch to install where no driver works.")
 @options.switch("--cpu", "Only PyTorch, proven on the CPU: no GPU, root or system change.")
+@options.libraries
+@options.switch("--devel", "Add the nvcc that fits this PyTorch, to compile extensions.")
+@options.switch("--image", "Put PyTorch in a container image, and not in an environment.")
+@options.tag
+@options.image_contents
 @click.option(
     "--from",
     "files",
@@ -49,14 +54,14 @@ def setup(
     from gpuboot import commands
     from gpuboot.cli.terminal import Terminal
     from gpuboot.config import load
-    from gpuboot.report import Report
     from gpuboot.report.terminal import setup_lines
 
     wishes, access = load(flags, config)
+    for name in ("tag", "base", "apt", "source", "command", "slim", "healthcheck"):
+        if flags[name] and "image" not in wishes.steps:
+            raise click.UsageError(f"--{name} is about the image, so it needs --image.")
     is_local = not hosts and not files
     layout = None if as_json else lambda report: setup_lines(report, dry_run, is_local)
     with Terminal(layout, plan_is_result=dry_run and not as_json) as terminal:
-        report = Report(commands.setup(hosts, files, wishes, access, dry_run, terminal), strict)
-    if as_json:
-        options.print_json(report.to_json())
-    return report.exit_code
+        reports = commands.setup(hosts, files, wishes, access, dry_run, terminal)
+    return options.conclude(reports, as_json, strict)

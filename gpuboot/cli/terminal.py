@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from rich.live import Live
     from rich.text import Text
 
+    from gpuboot.image.context import Source
+    from gpuboot.image.recipe import Recipe
+
 
 class Terminal(Operator):
     """Results go to standard output; plans, questions and progress to standard error."""
@@ -60,6 +63,11 @@ class Terminal(Operator):
     def show_plan(self, host: str, facts: Facts, plan: Plan) -> None:
         err = not self._plan_is_result
         self._write(plan_lines(host, facts, plan, err), err)
+
+    def show_recipe(self, host: str, recipe: Recipe, source: Source | None) -> None:
+        from gpuboot.report.image import recipe_lines
+
+        self._write(recipe_lines(host, recipe, source), err=True)
 
     def working(self, step: str, text: str) -> None:
         if self._silent:

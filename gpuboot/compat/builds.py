@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,6 +13,11 @@ from gpuboot.compat.gpus import JETSON_SMS, Gpu
 from gpuboot.compat.table import read_table
 
 ARCHES = ("x86_64", "aarch64")
+
+
+def kernels_cover(kernels: Iterable[int], sm: int) -> bool:
+    """Code for X.y runs on X.z when z >= y."""
+    return any(kernel // 10 == sm // 10 and kernel <= sm for kernel in kernels)
 
 
 @dataclass(frozen=True)
@@ -47,11 +53,15 @@ class Build:
     def __str__(self) -> str:
         return f"{self.version}+{self.variant}"
 
+    @property
+    def family(self) -> dict[str, str | None]:
+        return {"torch": str(self.version), "torchvision": self.torchvision, "torchaudio": self.torchaudio}
+
     def has_kernels_for(self, sm: int) -> bool:
-        """Code for X.y runs on X.z when z >= y. Jetsons need their own, except Orin from CUDA 13.2."""
+        """Jetsons need their own code, except Orin from CUDA 13.2."""
         if sm in JETSON_SMS and not (sm == 87 and (self.cuda or (0, 0)) >= (13, 2)):
             return sm in self.kernels
-        return any(kernel // 10 == sm // 10 and kernel <= sm for kernel in self.kernels)
+        return kernels_cover(self.kernels, sm)
 
     def objections(self, target: Target) -> list[str]:
         """Why this build cannot run there. Empty when it can."""

@@ -62,6 +62,10 @@ class Gpu:
             return "open"
         return self.generation.only_modules
 
+    @property
+    def comes_with_arm(self) -> bool:
+        return self.sm in JETSON_SMS or bool(re.search(r"(?i)\bG[HB] ?\d", self.name))
+
     def __str__(self) -> str:
         if self.sm is None or self.name == f"sm_{self.sm}":
             return self.name

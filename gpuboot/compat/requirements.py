@@ -6,6 +6,7 @@ from packaging.version import Version
 
 from gpuboot.compat.builds import Build
 
+FAMILY = ("torch", "torchvision", "torchaudio")
 # Builds whose files may lack the local version tag, or whose companions may exist only on PyPI.
 _UNTAGGED_ARM_TORCH_BEFORE = Version("2.6")
 _UNTAGGED_ARM_COMPANIONS_BEFORE = Version("2.10")

@@ -27,6 +27,11 @@ def choose_torch(target: Target, wish: TorchWish) -> TorchChoice:
     return TorchChoice(best, tuple(_reasons(best, target, wish)))
 
 
+def runnable_builds(target: Target, wish: TorchWish) -> list[Build]:
+    """Best first."""
+    return [build for build in _candidates(target, wish) if not build.objections(target)]
+
+
 def _candidates(target: Target, wish: TorchWish) -> list[Build]:
     """The builds that the wish admits, best first, whether or not they run."""
     return _ranked(replace(target, driver=None, glibc=None), wish)
@@ -114,7 +119,7 @@ def _conflict(target: Target, wish: TorchWish) -> str:
 
 def _ways_out(target: Target, wish: TorchWish) -> Iterator[str]:
     """What works if one thing is changed: the PyTorch, the Python or the driver."""
-    runnable = [build for build in _candidates(target, TorchWish()) if not build.objections(target)]
+    runnable = runnable_builds(target, TorchWish())
     if runnable:
         asked = [build.version for build in _candidates(target, wish)]
         yield f"The nearest that runs is {_nearest(runnable, max(asked, default=wish.lowest_version))}."

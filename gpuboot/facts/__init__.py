@@ -51,6 +51,7 @@ class Facts:
     pip: Pip | None = None
     activity: Activity | None = None
     torch_index_answers: bool | None = None
+    image_labels: dict[str, str] = field(default_factory=dict)  # of the image that `setup --image` names
     another_run: bool = False
     unavailable: dict[str, str] = field(default_factory=dict)  # sections that did not come, and why
 
@@ -106,6 +107,7 @@ def parse(sections: dict[str, Any]) -> Facts:
         pip=section("pip", parse_pip),
         activity=section("processes", parse_activity),
         torch_index_answers=section("torch_index", lambda each: bool(each.get("count"))),
+        image_labels=raw("image").get("labels") or {},
         another_run=any(raw(name).get("in_use") for name in ("locks", "system_locks")),
         unavailable=unavailable,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +27,7 @@ class Outcome:
     hung: bool = False
     import_errors: dict[str, str] = field(default_factory=dict)
     compiled: Outcome | None = None
+    kernels: tuple[int, ...] | None = None  # the architectures that PyTorch is compiled for
 
     @property
     def correct(self) -> bool:
@@ -57,4 +59,5 @@ def _outcome(gpu: int | None, raw: dict[str, Any]) -> Outcome:
         hung=raw.get("hung", False),
         import_errors=raw.get("import_errors", {}),
         compiled=_outcome(gpu, raw["compiled"]) if "compiled" in raw else None,
+        kernels=tuple(map(int, re.findall(r"sm_(\d+)", raw["kernels"]))) if "kernels" in raw else None,
     )

@@ -9,6 +9,11 @@ from typing import Any
 
 from packaging.version import Version
 
+# The ways to give `docker run` the GPUs.
+BY_CDI: tuple[str, ...] = ("--device", "nvidia.com/gpu=all")
+BY_GPUS: tuple[str, ...] = ("--gpus", "all")
+BY_RUNTIME: tuple[str, ...] = ("--runtime", "nvidia", "--env", "NVIDIA_VISIBLE_DEVICES=all")
+
 
 @dataclass(frozen=True)
 class Container:

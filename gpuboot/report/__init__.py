@@ -50,7 +50,7 @@ class Skipped:
 class Proven:
     """A proof that ran, and on how many of the devices its result was right."""
 
-    what: Literal["driver", "pytorch", "torch.compile", "container"]
+    what: Literal["driver", "pytorch", "torch.compile", "container", "kernels"]
     correct: int
     total: int
     device: Literal["gpu", "cpu"] = "gpu"
@@ -79,6 +79,18 @@ class ActionRecord:
     seconds: float | None = None
 
 
+@dataclass(frozen=True)
+class ImageRecord:
+    tag: str
+    id: str
+    size_bytes: int
+    torch: str | None
+    platform: str | None
+    run: str | None = None  # the `docker run` line
+    digest: str | None = None
+    archive: str | None = None
+
+
 @dataclass
 class HostReport:
     host: str
@@ -90,6 +102,7 @@ class HostReport:
     only_gpus: frozenset[int] = frozenset()
     actions: dict[str, ActionRecord] = field(default_factory=dict)
     environment: str | None = None
+    image: ImageRecord | None = None
     no_verdict: bool = False
     ready: bool = False
 
@@ -137,7 +150,7 @@ class HostReport:
     def add_error(self, error: GpubootError) -> None:
         self.no_verdict |= isinstance(error, NoVerdict)
         severity: Severity = "warn" if isinstance(error, NoVerdict) else "fail"
-        self.add([Finding(error.finding_id, severity, error.message, fix=error.fix)])
+        self.add([Finding(error.finding_id, severity, error.message, error.evidence, error.fix)])
 
     def _gpus_as_json(self) -> list[dict[str, Any]]:
         keys = ("index", "name", "uuid", "address", "memory_total_mib", "memory_used_mib", "temperature_c")
@@ -163,6 +176,7 @@ class HostReport:
             "driver_version": str(version) if version else None,
             "cuda_version": facts.smi.cuda_version if facts else None,
             "environment": self.environment,
+            "image": asdict(self.image) if self.image else None,
             "gpus": self._gpus_as_json(),
             "findings": [_scrubbed(finding) for finding in self.findings],
             "skipped": [_scrubbed(skipped) for skipped in self.skipped],

@@ -94,9 +94,12 @@ def _proof_lines(report: HostReport) -> Iterator[str]:
         yield f"  {sign} {verdict} {on}: {', '.join(where)}"
     if any(proof.what == "torch.compile" and proof.correct for proof in report.proofs):
         yield f"  {GOOD} torch.compile correct on one GPU"
+    for proof in report.proofs:
+        if proof.what == "kernels":
+            yield f"  {GOOD} PyTorch has kernels for {safe(proof.detail or '')}"
 
 
-def _body(report: HostReport) -> Iterator[str]:
+def body_lines(report: HostReport) -> Iterator[str]:
     yield from _proof_lines(report)
     for finding in report.findings:
         yield from finding_lines(finding)
@@ -105,16 +108,19 @@ def _body(report: HostReport) -> Iterator[str]:
 
 
 def setup_lines(report: HostReport, dry_run: bool, is_local: bool) -> Iterator[str]:
-    body = list(_body(report))
+    body = list(body_lines(report))
     yield from [*body, ""] if body else ()
     on_host = "" if is_local else f" on {safe(report.host)}"
     if report.ready:
         commands = (
             [f"source {shlex.quote(report.environment + '/bin/activate')}"] if report.environment else []
         )
-        commands += [
-            f"docker run {proof.detail} IMAGE" for proof in report.proofs if proof.what == "container"
-        ]
+        if report.image and report.image.run:
+            commands.append(report.image.run)
+        else:
+            commands += [
+                f"docker run {each.detail} IMAGE" for each in report.proofs if each.what == "container"
+            ]
         yield styled("Ready.", fg="green", bold=True) + (f" Next{on_host}:" if commands else "")
         yield from (f"  {safe(command)}" for command in commands)
     elif report.status == "fail":
@@ -143,7 +149,7 @@ def check_lines(report: HostReport) -> Iterator[str]:
     for figure in report.figures:
         if figure.gpu is None:
             yield f"  {GOOD} NCCL all-reduce correct, at {figure.value:.0f} GB/s"
-    yield from _body(report)
+    yield from body_lines(report)
     verdict, colour = {
         "ok": ("OK.", "green"),
         "warn": ("OK, with warnings.", "yellow"),

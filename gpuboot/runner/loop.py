@@ -9,9 +9,10 @@ from gpuboot.checks.presence import any_gpu
 from gpuboot.errors import ConnectionLost, NoVerdict
 from gpuboot.facts import Facts
 from gpuboot.host import Host
+from gpuboot.image.order import Order
 from gpuboot.interaction import Operator
-from gpuboot.report import HostReport
-from gpuboot.runner.actions import Executor
+from gpuboot.report import HostReport, Skipped
+from gpuboot.runner.actions import Executor, record
 from gpuboot.runner.lease import Lease
 from gpuboot.runner.outcome import report_plan
 from gpuboot.runner.proof import prove
@@ -45,8 +46,15 @@ def _lacks_gpu(situation: Situation, report: HostReport) -> bool:
 
 class Setup:
     def __init__(
-        self, host: Host, wishes: Wishes, sudo_password: str | None, operator: Operator, report: HostReport
+        self,
+        host: Host,
+        wishes: Wishes,
+        image: Order | None,
+        sudo_password: str | None,
+        operator: Operator,
+        report: HostReport,
     ) -> None:
+        self._image, self._sudo_password = image, sudo_password
         self._host, self._wishes, self._operator, self._report = host, wishes, operator, report
         self._survey = Survey(host, wishes, sudo_password)
         self._lease = Lease(host, operator)
@@ -55,7 +63,7 @@ class Setup:
 
     def preview(self) -> None:
         situation = self._situation(self._survey.first_look())
-        if self._survey.password_would_help:  # a dry run asks for nothing, and a real one would
+        if self._survey.root.password_would_help:  # a dry run asks for nothing, and a real one would
             situation = replace(situation, no_root=None)
         dry_run(situation, self._operator, self._report)
 
@@ -64,7 +72,7 @@ class Setup:
         if _lacks_gpu(situation, self._report):
             return
         needs_root = any(action.root for action in make_plan(situation).actions)
-        if needs_root and self._survey.password_would_help and self._operator.interactive:
+        if needs_root and self._survey.root.password_would_help and self._operator.interactive:
             situation = self._situation(
                 self._survey.ask_for_sudo(self._operator, situation.facts.system.user)
             )
@@ -76,7 +84,8 @@ class Setup:
     def _situation(self, facts: Facts) -> Situation:
         self._report.facts = facts
         local, done = self._host.transport.is_local, frozenset(self._executor.done)
-        return Situation(facts, self._wishes, local, self._survey.no_root, done, dict(self._executor.put_off))
+        no_root, put_off = self._survey.root.obstacle, dict(self._executor.put_off)
+        return Situation(facts, self._wishes, local, no_root, done, put_off, image=self._image)
 
     def _see_it_through(self, first: Situation) -> None:
         """Jobs outlive the connection, so after losing it there is only a new look to take."""
@@ -104,9 +113,33 @@ class Setup:
                 situation = None
             else:
                 self._settle_cut_off(plan)
-                report_plan(self._report, plan, dry_run=False)
+                last = [action for action in plan.actions if action.after_proof]
+                report_plan(
+                    self._report,
+                    replace(plan, items=tuple(i for i in plan.items if i not in last)),
+                    dry_run=False,
+                )
                 proofs.add_to(self._report)
+                if self._image:
+                    self._finish_with_image(situation, last)
                 return
+
+    def _finish_with_image(self, situation: Situation, builds: list[Action]) -> None:
+        from gpuboot.runner.image import provide_image  # the docker SDK is slow to import
+
+        report, host_is_ready = self._report, self._report.ready
+        report.ready = False
+        for action in builds:
+            report.actions[action.key] = replace(
+                record(action), state="failed" if host_is_ready else "skipped"
+            )
+        if not host_is_ready:
+            report.add([Skipped("the image", "the host is not ready for it")])
+            return
+        self._lease.release()  # BuildKit needs no lock, and a build can take long
+        provide_image(self._host, situation, bool(builds), self._sudo_password, self._operator, report)
+        for action in builds:
+            report.actions[action.key] = replace(record(action), state="done")
 
     def _look_alone(self) -> Situation:
         if not self._lease.held:
@@ -149,6 +182,8 @@ class Setup:
 
     def _may_run(self, action: Action) -> bool:
         failed = self._executor.failed_steps
+        if action.after_proof:
+            return False
         return action.runnable and action.step not in failed and not (action.uses_apt and "apt" in failed)
 
     def _act(self, due: list[Action], situation: Situation) -> None:

@@ -7,21 +7,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuboot.checks import run_checks
-from gpuboot.checks.matmul import failure, judge
+from gpuboot.checks.matmul import judge, judge_pytorch
+from gpuboot.compat.requirements import FAMILY
 from gpuboot.facts.cuda import parse_proof
+from gpuboot.facts.docker import BY_CDI, BY_GPUS, BY_RUNTIME
 from gpuboot.host import AgentError, Host
 from gpuboot.interaction import Operator
-from gpuboot.report import Finding, HostReport, Proven, Result, Skipped
-from gpuboot.settings import GPU_SECONDS
+from gpuboot.report import Finding, HostReport, Result, Skipped
+from gpuboot.settings import GPU_SECONDS, PYTORCH_SECONDS
 from gpuboot.snapshots import MIN_FREE_MIB
 from gpuboot.steps import compiler
 from gpuboot.steps.containers import obstacle
-from gpuboot.steps.pins import FAMILY
 from gpuboot.steps.plan import Plan, Situation
-
-PYTORCH_SECONDS = 300  # a first import from a cold network disk, and a compile
-_CDI, _GPUS = ["--device", "nvidia.com/gpu=all"], ["--gpus", "all"]
-_RUNTIME = ["--runtime", "nvidia", "--env", "NVIDIA_VISIBLE_DEVICES=all"]
 
 
 @dataclass
@@ -104,7 +101,7 @@ def _in_pytorch(ask: Callable[..., dict[str, Any]], situation: Situation, proofs
     environment = facts.environment
     assert environment
     lacking = compiler.missing(facts, environment.python)
-    compiled = on_gpu and compiler.gpus_can_compile(facts) and not lacking
+    compiled = on_gpu and compiler.can_compile(facts.gpus) and not lacking
     args = {
         "environment": environment.path,
         "on_gpu": on_gpu,
@@ -114,24 +111,14 @@ def _in_pytorch(ask: Callable[..., dict[str, Any]], situation: Situation, proofs
     }
     proof = parse_proof(ask("in PyTorch", "gpu.proofs.pytorch", args))
     proofs.environment = environment.path
-    yield from judge(proof, "pytorch", str(environment.packages["torch"]))
+    yield from judge_pytorch(
+        proof, str(environment.packages["torch"]), "Uninstall it from the environment and run setup again."
+    )
     if on_gpu and not compiled:
         yield Skipped(
             "torch.compile",
             f"the host lacks {', '.join(lacking)}" if lacking else "it needs a GPU from Volta on",
         )
-    for outcome in proof.outcomes:
-        for name, error in outcome.import_errors.items():
-            fix = f"Uninstall {name} from the environment and run setup again."
-            yield Finding(f"{name}-mismatch", "fail", f"{name} cannot be imported.", error, fix)
-        if outcome.compiled and outcome.compiled.correct:
-            yield Proven("torch.compile", 1, 1)
-        elif outcome.compiled and outcome.compiled.wrong:
-            yield failure(outcome.compiled, "through torch.compile")
-        elif outcome.compiled:
-            yield Finding(
-                "torch-compile-failed", "warn", "torch.compile does not work.", outcome.compiled.detail
-            )
 
 
 def _in_a_container(
@@ -139,10 +126,10 @@ def _in_a_container(
 ) -> Iterator[Result]:
     docker = situation.facts.docker
     assert docker and docker.engine
-    ways = [_CDI, _GPUS] if docker.engine.cdi_enabled and docker.cdi_specs else [_GPUS]
+    ways = [BY_CDI, BY_GPUS] if docker.engine.cdi_enabled and docker.cdi_specs else [BY_GPUS]
     args = {
         "ways": ways,
-        "fallback": _RUNTIME if "nvidia" in docker.engine.runtimes else [],
+        "fallback": BY_RUNTIME if "nvidia" in docker.engine.runtimes else [],
         "timeout": GPU_SECONDS,
     }
     answer = ask("in a container", "gpu.container.prove", args, root=as_root)

@@ -1,4 +1,4 @@
-"""Looks at a host for `setup`, and finds the way to root there."""
+"""Looks at a host for `setup`."""
 
 from __future__ import annotations
 
@@ -8,24 +8,24 @@ from gpuboot import snapshots
 from gpuboot.facts import Facts, parse
 from gpuboot.host import Host
 from gpuboot.interaction import Operator
+from gpuboot.root import WayToRoot
 from gpuboot.settings import Wishes
 from gpuboot.snapshots import Section, Sections
 from gpuboot.steps import indexes
 from gpuboot.steps.plan import Situation
 
-_PASSWORD_TRIES = 3
-_ASK_AN_ADMINISTRATOR = "Run setup as a user who may use sudo, or --skip those steps."
-_PASS_THE_FILE = "Run setup in a terminal, pass --sudo-password-file, or log in as a user with more rights."
-
 
 class Survey:
     def __init__(self, host: Host, wishes: Wishes, sudo_password: str | None) -> None:
-        self._host, self._wishes, self._sudo_password = host, wishes, sudo_password
+        self._host, self._wishes = host, wishes
         self.sections: Sections = {}
-        self.no_root: tuple[str, str] | None = None  # why not, and the remedy
-        self.password_would_help = False
+        self.root = WayToRoot(host, sudo_password)
         self._driver_works = False  # at the last look
         self._wanted = (snapshots.python_sections if wishes.cpu else snapshots.setup_sections)(wishes.env)
+        if "image" in wishes.steps:
+            self._wanted["image"] = Section(
+                "sections.docker.image", {"tag": wishes.image.tag}, wants_root=True
+            )
 
     def first_look(self) -> Facts:
         """Uses root only if that takes no question."""
@@ -37,26 +37,10 @@ class Survey:
         later = snapshots.processes_section(environment)
         self._wanted |= later
         if facts.sudo:
-            self._find_root(facts)
+            self.root.find(facts.sudo)
         if self._host.has_root and not self._host.logged_in_as_root:
             later = snapshots.only_root(self._wanted)
         return self._refresh(later | self._follow_ups(facts))
-
-    def _find_root(self, facts: Facts) -> None:
-        assert facts.sudo
-        if facts.sudo.mode == "root":
-            self._host.use_root_login()
-        elif facts.sudo.mode == "passwordless" and not self._sudo_password:
-            self._host.use_passwordless_sudo()
-        elif facts.sudo.mode == "none":
-            self.no_root = (facts.sudo.why_not, _ASK_AN_ADMINISTRATOR)
-        elif self._sudo_password is None:
-            self.no_root, self.password_would_help = (facts.sudo.why_not, _PASS_THE_FILE), True
-        elif refusal := self._host.try_sudo_password(self._sudo_password):
-            self.no_root = (
-                refusal,
-                "Check --sudo-password-file." if "wrong" in refusal else _ASK_AN_ADMINISTRATOR,
-            )
 
     def _follow_ups(self, facts: Facts) -> dict[str, Section]:
         """Slow questions, asked only when a step will need the answer."""
@@ -72,21 +56,8 @@ class Survey:
         return snapshots.APT_OFFERS_SECTION if facts.gpus and not facts.driver_works else {}
 
     def ask_for_sudo(self, operator: Operator, user: str) -> Facts:
-        for _ in range(_PASSWORD_TRIES):
-            password = operator.secret(
-                f"sudo password for {user} on {self._host.name} (empty: go on without root)"
-            )
-            refusal = self._host.try_sudo_password(password) if password else "no sudo password was given"
-            if refusal is None:
-                self.no_root = None
-                return self._refresh(snapshots.only_root(self._wanted))
-            self.no_root = (
-                refusal,
-                _ASK_AN_ADMINISTRATOR if refusal.startswith("sudo says") else _PASS_THE_FILE,
-            )
-            if "wrong" not in refusal:
-                break
-            operator.say("That password is wrong.")
+        if self.root.ask(operator, user):
+            return self._refresh(snapshots.only_root(self._wanted))
         return parse(self.sections)
 
     def look(self) -> Facts:

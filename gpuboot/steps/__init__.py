@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from gpuboot.compat.drivers import Conflict
-from gpuboot.steps import apt, compiler, docker, driver, fabric_manager, hold, toolkit, torch
+from gpuboot.steps import apt, compiler, docker, driver, fabric_manager, hold, image, toolkit, torch
 from gpuboot.steps.consent import withhold
 from gpuboot.steps.plan import Action, Disruption, Plan, Remark, Situation
 
@@ -19,6 +19,7 @@ STEP_FUNCTIONS: dict[str, Callable[[Situation], Iterator[Action | Remark]]] = {
     "docker": docker.plan,
     "compiler": compiler.plan,
     "torch": torch.plan,
+    "image": image.plan,
 }
 
 
@@ -39,5 +40,9 @@ def make_plan(situation: Situation) -> Plan:
             stuck = ("apt does not work", "Mend apt, then run setup again.")
             items = [replace(i, withheld=stuck) if isinstance(i, Action) and i.root else i for i in items]
         items = [*first, *items]
-    items.sort(key=lambda item: isinstance(item, Action) and item.disrupts is Disruption.REBOOT)
+    items.sort(
+        key=lambda item: (
+            isinstance(item, Action) and (item.disrupts is Disruption.REBOOT) + 2 * item.after_proof
+        )
+    )
     return Plan(tuple(items), situation.wishes.config_file)

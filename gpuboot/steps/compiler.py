@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from gpuboot.compat.gpus import Gpu
 from gpuboot.facts import Facts
 from gpuboot.facts.python import Interpreter
 from gpuboot.steps import apt
@@ -14,8 +15,8 @@ STEP = "compiler"
 _TRITON_FROM_SM = 70
 
 
-def gpus_can_compile(facts: Facts) -> bool:
-    return bool(facts.gpus) and all(gpu.sm is None or gpu.sm >= _TRITON_FROM_SM for gpu in facts.gpus)
+def can_compile(gpus: Sequence[Gpu]) -> bool:
+    return bool(gpus) and all(gpu.sm is None or gpu.sm >= _TRITON_FROM_SM for gpu in gpus)
 
 
 def missing(facts: Facts, python: Interpreter | None) -> list[str]:
@@ -27,7 +28,7 @@ def missing(facts: Facts, python: Interpreter | None) -> list[str]:
 
 def plan(situation: Situation) -> Iterator[Action | Remark]:
     facts = situation.facts
-    if not gpus_can_compile(facts):
+    if not can_compile(facts.gpus):
         yield Remark(STEP, "skipped", "torch.compile needs a GPU from Volta on")
         return
     python = select(situation).interpreter

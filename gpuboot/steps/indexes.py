@@ -1,13 +1,15 @@
-"""Where wheels come from: gpuboot.yaml first, then the host's pip.conf, then the defaults."""
+"""The indexes and the network settings with which a host installs wheels."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gpuboot.agent.secrets import scrub
 from gpuboot.compat.builds import Build
-from gpuboot.settings import TORCH_URL
+from gpuboot.libraries import Libraries
+from gpuboot.libraries.indexes import merged, uv_environment
+from gpuboot.settings import TORCH_URL, proxy_variables
 from gpuboot.steps.plan import Situation
 
 
@@ -25,10 +27,7 @@ def network(situation: Situation) -> dict[str, Any]:
     """As `agent.web` takes it."""
     pip, proxies = situation.facts.pip, situation.proxies
     if pip and pip.proxy and not situation.wishes.proxy:
-        proxies = {
-            **proxies,
-            **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), pip.proxy),
-        }
+        proxies = {**proxies, **proxy_variables(pip.proxy)}
     return {
         "proxies": proxies,
         "cert": pip and pip.cert,
@@ -45,33 +44,17 @@ class Indexes:
 
 
 def indexes_for(situation: Situation, build: Build | None) -> Indexes:
-    pip, sources = situation.facts.pip, situation.wishes.sources
-    assert pip
-    offline = pip.no_index and not sources.pypi.url
-    main = None if offline else sources.pypi.url or pip.index
-    extra = [] if offline else list(pip.extra_indexes)
-    pages = [
-        *pip.find_links,
-        *([] if offline else (f"{url.rstrip('/')}/uv/" for url in [main or default_index(), *extra])),
-    ]
-    if build and not build.on_pypi and not offline:
-        extra.insert(0, torch_index(situation, build.variant))
-    settings = {
-        "UV_DEFAULT_INDEX": main,
-        "UV_INDEX": " ".join(extra),
-        # Pooled, as pip pools them. The exact pins decide which index PyTorch comes from.
-        "UV_INDEX_STRATEGY": "unsafe-best-match",
-        "UV_FIND_LINKS": ",".join(pip.find_links),
-        "UV_INSECURE_HOST": " ".join(pip.trusted_hosts),
-        "UV_PYTHON_INSTALL_MIRROR": sources.python.url,
-        "UV_SYSTEM_CERTS": "1",
-        "SSL_CERT_FILE": pip.cert,
-        **network(situation)["proxies"],
-    }
-    labels = [*extra, *([] if offline else [main or "PyPI"]), *pip.find_links]
+    sources = situation.wishes.sources
+    assert situation.facts.pip
+    pip = merged(situation.facts.pip, sources, Libraries())
+    searched = [] if pip.no_index else [pip.index or default_index(), *pip.extra_indexes]
+    if build and not build.on_pypi and not pip.no_index:
+        pip = replace(pip, extra_indexes=(torch_index(situation, build.variant), *pip.extra_indexes))
+    mirror = {"UV_PYTHON_INSTALL_MIRROR": sources.python.url} if sources.python.url else {}
+    labels = [*pip.extra_indexes, *([] if pip.no_index else [pip.index or "PyPI"]), *pip.find_links]
     return Indexes(
-        uv_pages=pages,
-        uv_environment={name: value for name, value in settings.items() if value},
-        uv_arguments=["--no-index"] * offline,
+        uv_pages=[*pip.find_links, *(f"{url.rstrip('/')}/uv/" for url in searched)],
+        uv_environment={**uv_environment(pip), **mirror, **network(situation)["proxies"]},
+        uv_arguments=["--no-index"] * pip.no_index,
         labels=tuple(map(scrub, labels)),
     )

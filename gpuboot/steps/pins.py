@@ -6,11 +6,10 @@ import re
 import shlex
 from urllib.parse import quote
 
+from gpuboot.compat.requirements import FAMILY
 from gpuboot.facts.python import Environment
 from gpuboot.steps.plan import Op, Situation, op
 from gpuboot.templating import render
-
-FAMILY = ("torch", "torchvision", "torchaudio")
 
 
 def installed_pins(environment: Environment) -> list[str]:

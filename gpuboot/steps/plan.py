@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from gpuboot.facts import Facts
 from gpuboot.settings import Wishes
+
+if TYPE_CHECKING:
+    from gpuboot.image.order import Order
 
 
 class Disruption(Enum):
@@ -41,6 +44,7 @@ class Action:
     ops: tuple[Op, ...] = ()
     root: bool = True
     uses_apt: bool = False
+    after_proof: bool = False  # has no ops: the runner sees to it once the host is proven
     disrupts: Disruption | None = None
     removes: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
@@ -54,7 +58,7 @@ class Action:
 
     @property
     def runnable(self) -> bool:
-        return bool(self.ops) and not self.withheld
+        return bool(self.ops or self.after_proof) and not self.withheld
 
     @property
     def commitments(self) -> set[str]:
@@ -109,6 +113,7 @@ class Situation:
     done: frozenset[str] = frozenset()  # keys of the actions that this run has carried out
     put_off: Mapping[str, str] = field(default_factory=dict)  # actions that turned out to end work, and how
     earlier: tuple[Action | Remark, ...] = ()  # what the steps before this one plan
+    image: Order | None = None
 
     def pending(self, step_or_key: str) -> bool:
         return any(isinstance(item, Action) and step_or_key in (item.step, item.key) for item in self.earlier)
@@ -116,9 +121,7 @@ class Situation:
     @property
     def proxies(self) -> dict[str, str]:
         """Proxy variables for what runs on the host. sudo would strip the login's own."""
-        proxy = self.wishes.proxy
-        names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
-        return {**self.facts.system.proxies, **(dict.fromkeys(names, proxy) if proxy else {})}
+        return {**self.facts.system.proxies, **self.wishes.proxies}
 
 
 def unknown(situation: Situation, step: str, section: str) -> Remark:

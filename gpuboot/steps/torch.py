@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 from gpuboot.agent.secrets import scrub
 from gpuboot.compat.builds import Build
-from gpuboot.compat.requirements import requirements
+from gpuboot.compat.requirements import FAMILY, requirements
 from gpuboot.facts.python import Environment, Installed
+from gpuboot.settings import UV_VERSION
 from gpuboot.steps.indexes import Indexes, indexes_for, network
-from gpuboot.steps.pins import FAMILY, installed_pins, pin_ops
+from gpuboot.steps.pins import installed_pins, pin_ops
 from gpuboot.steps.plan import Action, Disruption, Op, Remark, Situation, op, unknown
 from gpuboot.steps.torch_choice import Selection, select
 
 STEP = "torch"
-UV_VERSION = "0.13.15"
 _CUDA_SIZE = "about 3 GB to download and 6 GB on disk"
 _CPU_SIZE = "about 0.2 GB to download and 1 GB on disk"
 _CUDA_BYTES, _CPU_BYTES = 5 * 10**9, 10**9  # surely too little

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gpuboot.agent import pipes
 from gpuboot.errors import NoVerdict, UsageError
-from gpuboot.transport.process import Process
+from gpuboot.transport.process import Output, Process
 
 IS_LINUX = sys.platform.startswith("linux")
 
@@ -21,15 +21,14 @@ def run_here(
     limit: float,
     receive: pipes.Receive,
     send: Iterable[bytes] = (),
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | None] | None = None,
     gzip: bool = False,
 ) -> int | None:
-    """As `Host.run`."""
+    """As `Host.run`. A variable that is None is taken out of the environment."""
     pipe = subprocess.PIPE
+    variables = {name: value for name, value in {**os.environ, **(env or {})}.items() if value is not None}
     try:
-        child = subprocess.Popen(
-            argv, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, **(env or {})}
-        )
+        child = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=variables)
     except FileNotFoundError:
         return None
     late = threading.Event()
@@ -49,6 +48,13 @@ def run_here(
     if late.is_set():
         raise NoVerdict(f"{os.path.basename(argv[0])} did not finish within {limit:.0f} s.")
     return code
+
+
+def output_here(
+    argv: Sequence[str], limit: float, env: Mapping[str, str | None] | None = None
+) -> tuple[int | None, str, str]:
+    output = Output()
+    return run_here(argv, limit, output, env=env), output.out, output.err
 
 
 class LocalTransport:

@@ -102,6 +102,24 @@ class Process:
             self._close()
 
 
+class Output:
+    """Receives a program's output, and keeps it."""
+
+    def __init__(self) -> None:
+        self._streams = {1: bytearray(), 2: bytearray()}
+
+    def __call__(self, data: bytes, stream: int) -> None:
+        self._streams[stream] += data
+
+    @property
+    def out(self) -> str:
+        return self._streams[1].decode(errors="replace")
+
+    @property
+    def err(self) -> str:
+        return self._streams[2].decode(errors="replace")
+
+
 class Transport(Protocol):
     is_local: bool
 

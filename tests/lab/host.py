@@ -19,11 +19,14 @@ from tests.support import GPUBOOT, Outcome, wait_until
 
 H100 = {"device": "2330", "name": "NVIDIA H100 80GB HBM3", "sm": 90}
 V100 = {"device": "1db5", "name": "Tesla V100-SXM2-32GB", "sm": 70}
+SECOND_NETWORK = "198.51.100.1", "198.51.100.2"
 _REBOOT_STATUS = 133
 
 
 class LabHost:
-    def __init__(self, gpus=(H100,), nouveau=None, nvswitch=False):
+    def __init__(self, gpus=(H100,), nouveau=None, nvswitch=False, beside=None):
+        """`beside` is a running host whose controller also reaches this one, as `lab2`."""
+        self._beside = beside
         self.name = f"gpuboot-{uuid.uuid4().hex[:8]}"
         self.folder = CACHE / "hosts" / self.name
         self.root = self.folder / "root"
@@ -67,32 +70,29 @@ class LabHost:
         put(self.root / "lab/machine.json", json.dumps(self.machine))
 
     def _make_network(self):
-        outside, inside = self.name, f"{self.name}-host"
-        for namespace in (outside, inside):
+        first = self._beside
+        self.outside, inside = first.outside if first else self.name, f"{self.name}-host"
+        near, self.address = SECOND_NETWORK if first else (MIRROR_ADDRESS, HOST_ADDRESS)
+        for namespace in [inside] if first else [self.outside, inside]:
             run("ip", "netns", "add", namespace)
             self._cleanup.callback(run, "ip", "netns", "delete", namespace)
-        run(
-            "ip",
-            "-n",
-            outside,
-            "link",
-            "add",
-            "eth0",
-            "type",
-            "veth",
-            "peer",
-            "name",
-            "eth0",
-            "netns",
-            inside,
-        )
-        for namespace, address in ((outside, MIRROR_ADDRESS), (inside, HOST_ADDRESS)):
-            commands = f"address add {address}/24 dev eth0\nlink set eth0 up\nlink set lo up\n"
+        link = "eth1" if first else "eth0"
+        run("ip", "-n", self.outside, *f"link add {link} type veth peer name eth0 netns {inside}".split())
+        route = f"route add {MIRROR_ADDRESS} via {near}\n" if first else ""
+        for namespace, device, address, more in (
+            (self.outside, link, near, ""),
+            (inside, "eth0", self.address, route),
+        ):
+            commands = f"address add {address}/24 dev {device}\nlink set {device} up\nlink set lo up\n{more}"
             run("ip", "-n", namespace, "-batch", "-", input=commands)
-        served = archive(), indexes()  # built out here, where the package registries are in reach
-        self.mirror = in_namespace(outside, lambda: Mirror((MIRROR_ADDRESS, 80), *served))
-        self.relay = in_namespace(outside, lambda: Relay(("127.0.0.1", 2222), (HOST_ADDRESS, 22)))
-        self._cleanup.callback(self.mirror.close)
+        if first:
+            self.mirror = first.mirror
+        else:
+            served = archive(), indexes()  # built out here, where the package registries are in reach
+            self.mirror = in_namespace(self.outside, lambda: Mirror((MIRROR_ADDRESS, 80), *served))
+            self._cleanup.callback(self.mirror.close)
+        port = 2223 if first else 2222
+        self.relay = in_namespace(self.outside, lambda: Relay(("127.0.0.1", port), (self.address, 22)))
         self._cleanup.callback(self.relay.close)
 
     def _write_controller_files(self):
@@ -102,7 +102,7 @@ class LabHost:
         put(folder / "password", f"{PASSWORD}\n")
         put(
             folder / "ssh_config",
-            f"Host lab\n HostName 127.0.0.1\n Port 2222\n IdentityFile {image()}/key\n"
+            f"Host lab2\n Port 2223\nHost lab lab2\n HostName 127.0.0.1\n Port 2222\n IdentityFile {image()}/key\n"
             f" IdentityAgent none\n UserKnownHostsFile {folder}/known_hosts\n",
         )
         self.config = folder / "lab.yaml"
@@ -161,11 +161,11 @@ class LabHost:
 
     def wait_for_boot(self):
         def answers():
-            with contextlib.suppress(OSError), socket.create_connection((HOST_ADDRESS, 22), 1) as link:
+            with contextlib.suppress(OSError), socket.create_connection((self.address, 22), 1) as link:
                 return link.recv(4) == b"SSH-"
 
         wait_until(
-            lambda: in_namespace(self.name, answers), lambda: (self.folder / "console.log").read_text()
+            lambda: in_namespace(self.outside, answers), lambda: (self.folder / "console.log").read_text()
         )
         self.sh("systemctl is-system-running --wait", check=False)
 
@@ -182,7 +182,13 @@ class LabHost:
         return (done.stdout if check else done.stdout + done.stderr).strip()
 
     def command(self, *arguments, program=GPUBOOT):
-        return ["nsenter", f"--net=/run/netns/{self.name}", *program, *arguments, f"--config={self.config}"]
+        return [
+            "nsenter",
+            f"--net=/run/netns/{self.outside}",
+            *program,
+            *arguments,
+            f"--config={self.config}",
+        ]
 
     def start(self, *arguments, program=GPUBOOT):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -73,6 +73,7 @@ class Relay(_Server):
     def __init__(self, address, target):
         self.target, self.links = target, []
         self.frozen = False  # drop everything, as a dead network does
+        self.cut_after = None  # bytes, in either direction
         super().__init__(address, _Forward)
 
     def cut(self):
@@ -100,5 +101,9 @@ class _Forward(socketserver.BaseRequestHandler):
             while data := source.recv(1 << 16):
                 if not self.server.frozen:
                     sink.sendall(data)
+                if self.server.cut_after is not None:
+                    self.server.cut_after -= len(data)
+                    if self.server.cut_after < 0:
+                        self.server.cut()
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

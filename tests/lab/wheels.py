@@ -2,11 +2,14 @@
 
 import hashlib
 import re
+import subprocess
 import sys
 import zipfile
 from urllib.parse import quote
 
-from gpuboot.steps.torch import UV_VERSION
+import pytest
+
+from gpuboot.settings import UV_VERSION
 from tests.lab.tools import HERE, STANDINS, cached, put, run
 
 MODERN, OLD = (75, 80, 86, 90, 100, 120), (50, 60, 70, 75, 80, 86, 90)
@@ -56,6 +59,24 @@ def write_index(folder):
         put(folder / project / "index.html", "".join(page))
 
 
+def real_torch(folder):
+    """Fills an index with a real CPU build of PyTorch 2.13.0. False if pip finds none."""
+    argv = [sys.executable, "-m", "pip", "download", "--dest", folder / "files", "torch==2.13.0+cpu", "numpy"]
+    if subprocess.run(argv, capture_output=True).returncode:
+        return False
+    companions(folder / "files", "cpu", "+cpu", "0.28.0", "2.11.0")
+    write_index(folder)
+    return True
+
+
+def real_index():
+    """A folder with `real/whl/cpu/`, to serve beside `indexes()`."""
+    folder = cached("real", [HERE / "wheels.py"], lambda folder: real_torch(folder / "real/whl/cpu"))
+    if not (folder / "real/whl/cpu/torch").exists():
+        pytest.skip("pip finds no CPU build of torch 2.13.0; point PIP_FIND_LINKS at one")
+    return folder
+
+
 def _build(folder):
     pypi, whl = folder / "pypi/simple", folder / "torch/whl"
     run(
@@ -74,6 +95,14 @@ def _build(folder):
     wheel(pypi / "files", "numpy", "0.1", {"numpy/__init__.py": ""})
     wheel(pypi / "files", "wants-new-torch", "1.0", {"wants_new_torch.py": ""}, ["torch>=2.16"])
     wheel(pypi / "files", "wants-any-torch", "1.0", {"wants_any_torch.py": ""}, ["torch"])
+    wheel(pypi / "files", "pins-torch", "1.0", {"pins_torch.py": "import torch"}, ["torch==2.14.1"])
+    wheel(pypi / "files", "serves-models", "1.0", {"serves_models.py": ""}, ["pins-torch"])
+    wheel(
+        pypi / "files",
+        "lacks-a-library",
+        "1.0",
+        {"other_name.py": "import ctypes; ctypes.CDLL('libGL.so.1')"},
+    )
     family(whl / "cu126/files", "cu126", OLD, "2.14.1", "0.29.1", "2.11.0", tagged=True)
     family(whl / "cpu/files", "cpu", (), "2.16.0", "0.29.2", "2.11.1", tagged=True)
     for index in (pypi, whl / "cu126", whl / "cpu"):

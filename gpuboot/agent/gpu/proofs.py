@@ -37,14 +37,26 @@ def driver(min_free_mib: int, timeout: float, only: list[int] | None = None) -> 
 def pytorch(
     environment: str, on_gpu: bool, imports: list[str], compiled: bool, min_free_mib: int, timeout: float
 ) -> dict[str, Any]:
-    """With `compiled`, the first free GPU also runs a function through torch.compile."""
-    command = command_in(environment)
-    if not on_gpu:
+    found = targets.find(min_free_mib, timeout) if on_gpu else None
+    return pytorch_on(found, command_in(environment), imports, compiled, timeout)
+
+
+def pytorch_on(
+    found: list[dict[str, Any]] | None,
+    command: list[str] | None,
+    imports: list[str],
+    compiled: bool,
+    timeout: float,
+) -> dict[str, Any]:
+    """On the GPUs `found`, or with None on the CPU. With no `command`, under this Python.
+
+    With `compiled`, the first free GPU also runs a function through torch.compile.
+    """
+    if found is None:
         args = {"device": "cpu", "imports": imports, "compiled": False}
         result = shell.call_apart("gpu.pytorch.matmul", args, timeout, {"CUDA_VISIBLE_DEVICES": ""}, command)
         return {"targets": [{"index": None, "uuid": None, "skip": None, **result}]}
 
-    found = targets.find(min_free_mib, timeout)
     first = next((target["uuid"] for target in found if not target["skip"]), None)
     with tempfile.TemporaryDirectory(prefix="gpuboot-") as cache:
         # A cold cache: a kernel compiled earlier would prove nothing about today's compiler.

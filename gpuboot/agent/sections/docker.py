@@ -45,6 +45,14 @@ def docker() -> dict[str, Any]:
     return section
 
 
+def image(tag: str) -> dict[str, Any]:
+    labels = None
+    if any(daemon["uid"] == 0 for daemon in _daemons()):
+        with contextlib.suppress(shell.Failure, ValueError):
+            labels = json.loads(_ask("image", "inspect", "--format={{json .Config.Labels}}", tag))
+    return {"labels": labels}
+
+
 def _daemons() -> list[dict[str, Any]]:
     found = []
     own_processes = None

@@ -61,6 +61,11 @@ def boot_id() -> str:
     return (shell.read("/proc/sys/kernel/random/boot_id") or "").strip()
 
 
+def free_bytes(path: str) -> int:
+    space = os.statvfs(path)
+    return space.f_bavail * space.f_frsize
+
+
 def wait_for_startup(seconds: float) -> None:
     shell.run(["systemctl", "is-system-running", "--wait"], timeout=seconds)
 

@@ -17,7 +17,8 @@ VERSION = "@VERSION@"
 def driver_files():
     if not os.path.exists("/dev/nvidiactl"):
         sys.exit("nvidia-container-cli: initialization error: nvml error: driver not loaded")
-    return ["/dev/nvidiactl", *glob.glob("/usr/lib/*/libcuda.so.*.*")]
+    # The real toolkit makes the .so.1 link by running ldconfig in the container.
+    return ["/dev/nvidiactl", *glob.glob("/usr/lib/*/libcuda.so.*.*"), *glob.glob("/usr/lib/*/libcuda.so.1")]
 
 
 def ctk(*arguments):

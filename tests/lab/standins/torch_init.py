@@ -1,6 +1,7 @@
 """Stand-in for a CUDA build of PyTorch: what gpuboot's proof calls, through the stand-in libcuda."""
 
 import ctypes
+import functools
 import subprocess
 import sysconfig
 from array import array
@@ -42,10 +43,12 @@ class Tensor:
         return self + -term
 
     def __matmul__(self, other):
+        if self.device == "cpu":
+            return _on_the_cpu(self.values, other.values)
         if not kernels:
             raise AssertionError("Torch not compiled with CUDA enabled")
         cuda = ctypes.CDLL("libcuda.so.1")
-        if self.device != "cuda" or cuda.cuInit(0):
+        if cuda.cuInit(0):
             raise RuntimeError("No CUDA GPUs are available")
         major, minor = ctypes.c_int(), ctypes.c_int()
         cuda.cuDeviceGetAttribute(ctypes.byref(major), 75, 0)
@@ -58,6 +61,19 @@ class Tensor:
         if cuda.cuLaunchKernel(b"matmul", n, n, 1, 1, 1, 1, 0, None, parameters, None):
             raise RuntimeError("CUDA error: unspecified launch failure")
         return result
+
+
+def _on_the_cpu(a, b):
+    """A true product, and quick for the proof's matrices, whose rows and columns repeat."""
+    n = int(len(a) ** 0.5)
+    rows, columns = [a[i * n : i * n + n].tobytes() for i in range(n)], [b[j::n].tobytes() for j in range(n)]
+    dot = functools.cache(lambda row, column: sum(map(float.__mul__, array("f", row), array("f", column))))
+    product_row = functools.cache(lambda row: array("f", [dot(row, column) for column in columns]).tobytes())
+    return Tensor(array("f", b"".join(map(product_row, rows))))
+
+
+class _C:
+    _cuda_getArchFlags = staticmethod(lambda: " ".join(f"sm_{kernel}" for kernel in kernels) or None)
 
 
 class cuda:

@@ -1,0 +1,68 @@
+"""Merges flags with gpuboot.yaml."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gpuboot.config.file import ConfigFile
+from gpuboot.config.values import REPEATED, SINGLE
+from gpuboot.errors import UsageError
+from gpuboot.settings import STEPS, Access, CheckWishes, ImageWishes, Wishes
+
+DEFAULT_FILE = "gpuboot.yaml"
+Group = TypeVar("Group", CheckWishes, ImageWishes)
+
+
+def load(flags: Mapping[str, Any], config: str | os.PathLike[str] | None) -> tuple[Wishes, Access]:
+    """The settings from `flags`, where they are not None or empty, and else from the file."""
+    path = os.fspath(config) if config else DEFAULT_FILE if Path(DEFAULT_FILE).is_file() else None
+    values = ConfigFile(path, named=config is not None).read() if path else {}
+    for flag, value in flags.items():
+        name = flag.rstrip("_")  # `with` is a keyword
+        if value is None or value in ((), []):
+            continue
+        if name in REPEATED:
+            items = [value] if isinstance(value, str | os.PathLike) else value
+            values[name] = tuple(parsed for item in items for parsed in REPEATED[name](str(item)))
+        else:
+            values[name] = SINGLE[name](str(value))
+
+    steps = frozenset(values.pop("only", None) or STEPS) - frozenset(values.pop("skip", ()))
+    if values.get("cpu"):
+        steps &= {"torch"}
+    if values.pop("image", False) and "image" in flags:  # only `setup` has that flag
+        if values.get("cpu"):
+            raise UsageError(
+                "--cpu changes no system, so it cannot go with --image.", "Use `gpuboot image build --cpu`."
+            )
+        steps = steps - {"compiler", "torch"} | {"image"}
+    if not steps:
+        raise UsageError("No step is left to run.", "Look at --only, --skip and --cpu.")
+    ssh_password, ssh_file = values.pop("ssh_password_file", (None, None))
+    sudo_password, sudo_file = values.pop("sudo_password_file", (None, None))
+    private = (path, ssh_file, sudo_file, *values.get("identity", ()))
+    values["private_files"] = tuple(os.path.realpath(each) for each in private if each)
+    access = Access(
+        identity=tuple(values.pop("identity", ())),
+        port=values.pop("port", None),
+        ssh_config=values.pop("ssh_config", None),
+        accept_new_host_key=values.pop("accept_new_host_key", False),
+        ssh_password=ssh_password,
+        sudo_password=sudo_password,
+    )
+    values["gpus"] = frozenset(values.get("gpus", ()))
+    check, image = _take(CheckWishes, values), _take(ImageWishes, values)
+    if image.slim and values.get("devel"):
+        raise UsageError("--slim leaves out the compiler that --devel is for.", "Give one or the other.")
+    libraries = {"packages": values.pop("with", ()), "requirements": values.pop("requirements", ())}
+    gpus = values.pop("gpu", ())
+    wishes = Wishes(steps, check=check, image=image, named_gpus=gpus, config_file=path, **libraries, **values)
+    return wishes, access
+
+
+def _take(group: type[Group], values: dict[str, Any]) -> Group:
+    return group(**{each.name: values.pop(each.name) for each in fields(group) if each.name in values})

@@ -1,0 +1,124 @@
+"""Reads gpuboot.yaml, and reports each fault with its line."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from gpuboot.config.values import REPEATED, SINGLE, apt_url, fingerprint, url
+from gpuboot.errors import UsageError, suggest
+from gpuboot.settings import Source, Sources
+from gpuboot.textfile import read_text
+
+FORMAT_VERSION = "1"
+APT_SOURCES = ("ubuntu", "docker", "toolkit")
+# A file that merely lies in the current folder may have come with someone else's repository. It
+# may not skip the plan, nor run a command or send a file before the plan is shown.
+_NEED_NAMED_FILE = (
+    "yes",
+    "interrupt",
+    "include_busy",
+    "accept_new_host_key",
+    "ssh_config",
+    "ssh_password_file",
+    "sudo_password_file",
+)
+_SENT_PATHS = ("source", "requirements")
+
+
+class ConfigFile:
+    """Works on YAML's nodes, which keep their line and their text: `3.10` is not the number 3.1."""
+
+    def __init__(self, path: str, named: bool) -> None:
+        self._path, self._named = path, named
+
+    def read(self) -> dict[str, Any]:
+        import yaml
+
+        try:
+            root = yaml.compose(read_text(self._path), yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise UsageError(f"{self._path}, line {line}: this is not valid YAML: {error.problem}.") from None
+        except (yaml.YAMLError, RecursionError):
+            raise UsageError(f"{self._path} is not a YAML file.") from None
+        values: dict[str, Any] = {}
+        for name, node in self._items(root, ("version", "sources", *SINGLE, *REPEATED)):
+            if name == "version":
+                if self._value(node, str) != FORMAT_VERSION:
+                    raise self._error(
+                        node, f"This gpuboot reads version {FORMAT_VERSION} only.", "Upgrade gpuboot."
+                    )
+            elif name == "sources":
+                names = [source.name for source in fields(Sources)]
+                values[name] = Sources(
+                    **{key: self._source(key, item) for key, item in self._items(node, names)}
+                )
+            elif name in _NEED_NAMED_FILE and not self._named:
+                if self._value(node, str).lower() not in ("false", "no", "off"):
+                    flag = f"--{name.replace('_', '-')}"
+                    raise self._error(
+                        node,
+                        f"'{name}' counts only in a file that is named.",
+                        f"Pass --config {self._path}, or {flag}.",
+                    )
+            elif name in REPEATED:
+                items = node.value if node.id == "sequence" else [node]
+                values[name] = tuple(each for item in items for each in self._value(item, REPEATED[name]))
+            elif name == "command" and node.id == "sequence":
+                values[name] = tuple(self._value(item, str) for item in node.value)
+            else:
+                values[name] = self._value(node, SINGLE[name])
+            if name in _SENT_PATHS and not self._named:
+                self._require_nearby(node, values[name])
+        return values
+
+    def _require_nearby(self, node: Any, paths: str | tuple[str, ...]) -> None:
+        for path in [paths] if isinstance(paths, str) else paths:
+            if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(".")):
+                message = f"{path} is outside this folder, which only a file that is named may ask for."
+                raise self._error(node, message, f"Pass --config {self._path}.")
+
+    def _source(self, name: str, node: Any) -> Source:
+        parsers = (
+            {"url": apt_url, "key": url, "fingerprint": fingerprint} if name in APT_SOURCES else {"url": url}
+        )
+        if node.id == "scalar":
+            return Source(self._value(node, parsers["url"]))
+        source = Source(**{key: self._value(item, parsers[key]) for key, item in self._items(node, parsers)})
+        if name == "ubuntu" and not (source.url and bool(source.key) == bool(source.fingerprint)):
+            raise self._error(
+                node, "The ubuntu source needs a url, and takes a key only with its fingerprint."
+            )
+        return source
+
+    def _items(self, node: Any, valid: Any) -> Iterator[tuple[str, Any]]:
+        """The entries of a mapping, less those left empty."""
+        if node is None or node.tag.endswith(":null"):
+            return
+        if node.id != "mapping":
+            raise self._error(node, "Expected lines of the form `key: value`.")
+        seen = set()
+        for key, value in node.value:
+            name = self._value(key, str).replace("-", "_")
+            if name not in valid:
+                raise self._error(key, f"Unknown key '{key.value}'.", suggest(name, valid))
+            if name in seen:
+                raise self._error(key, f"'{key.value}' is set twice.")
+            seen.add(name)
+            if not value.tag.endswith(":null"):
+                yield name, value
+
+    def _value(self, node: Any, parse: Callable[[str], Any]) -> Any:
+        if node.id != "scalar":
+            raise self._error(node, "Expected a single value.")
+        try:
+            return parse(node.value)
+        except UsageError as error:
+            raise self._error(node, error.message, error.fix) from None
+
+    def _error(self, node: Any, message: str, fix: str | None = None) -> UsageError:
+        return UsageError(f"{self._path}, line {node.start_mark.line + 1}: {message}", fix)

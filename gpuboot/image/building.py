@@ -1,0 +1,128 @@
+"""Builds an image with BuildKit, proves it, and only then gives it its tag and pushes it."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gpuboot.compat.requirements import FAMILY, requirements
+from gpuboot.image import context
+from gpuboot.image.buildlog import BuildLog
+from gpuboot.image.contents import Contents, parse_contents
+from gpuboot.image.dockerfile import dockerfile, index_settings, secret
+from gpuboot.image.engine import LONGEST_SECONDS, Engine, EngineError
+from gpuboot.image.proof import prove, unproven_tag
+from gpuboot.image.recipe import Recipe
+from gpuboot.image.targets import PLATFORMS
+from gpuboot.interaction import Operator
+from gpuboot.libraries.indexes import NO_SETTINGS
+from gpuboot.report import HostReport, Skipped
+from gpuboot.steps.compiler import can_compile
+
+_SECRET_VARIABLE = "GPUBOOT_INDEXES"
+_FIXES = {
+    "exec format error": "This engine cannot run that platform's programs. Build on such a host, or set up QEMU.",
+    "resolve source metadata": "Check the base image's name, and that the builder reaches its registry.",
+    "python-build-standalone": "uv could not download this Python. Name the base image's own with --python.",
+    "Temporary failure": "The build has no network. Behind a proxy, set `proxy` in gpuboot.yaml.",
+}
+
+
+def build(
+    engine: Engine,
+    recipe: Recipe,
+    source: context.Source | None,
+    operator: Operator,
+    report: HostReport,
+    labels: Mapping[str, str] | None = None,
+) -> None:
+    interim = unproven_tag()
+    _run_buildkit(engine, recipe, source, interim, labels or {}, operator)
+    raw = engine.inspect(interim)
+    if raw is None:
+        raise EngineError(
+            "image-build-failed", "The build ended well, but the engine does not have its image."
+        )
+    prove_built(engine, recipe, parse_contents(raw), interim, operator, report)
+
+
+def prove_built(
+    engine: Engine,
+    recipe: Recipe,
+    contents: Contents,
+    interim: str | None,
+    operator: Operator,
+    report: HostReport,
+) -> None:
+    operator.working("proof", "matmul in the image")
+    companions = [name for name in FAMILY[1:] if name in requirements(recipe.build, recipe.target.python)]
+    imports = [*companions, *recipe.libraries.names(recipe.target.python, recipe.target.arch)]
+    compiled = not recipe.wishes.image.slim and bool(engine.facts and can_compile(engine.facts.gpus))
+    proof = prove(engine, contents, recipe.target.gpus, imports, compiled)
+    proof.settle(interim, recipe.wishes.image.tag, any(machine.host for machine in recipe.machines), report)
+
+
+def _run_buildkit(
+    engine: Engine,
+    recipe: Recipe,
+    source: context.Source | None,
+    tag: str,
+    labels: Mapping[str, str],
+    operator: Operator,
+) -> None:
+    if engine.output(["buildx", "version"])[0] != 0:
+        fix = "Install docker-buildx-plugin from Docker's repository, or docker-buildx from Ubuntu's."
+        raise EngineError(
+            "buildx-missing", f"Docker on {engine.host.name} lacks buildx, which BuildKit needs.", fix
+        )
+    facts = engine.facts
+    proxies = {**(facts.system.proxies if facts else {}), **recipe.wishes.proxies}
+    settings = index_settings(recipe, (facts and facts.pip) or NO_SETTINGS)
+    # A proxy on the builder's loopback, as a tunnel gives, is out of reach from a container's network.
+    on_loopback = re.search(
+        r"[/@](localhost|127\.[\d.]+)[:/]", " ".join([*proxies.values(), *settings.values()])
+    )
+    arguments = [
+        *("buildx", "build", "--progress=plain", "--load", f"--platform={PLATFORMS[recipe.target.arch]}"),
+        f"--tag={tag}",
+        *(f"--label={name}={value}" for name, value in labels.items()),
+        *(f"--build-arg={name}" for name in proxies),  # by name only; Docker keeps these out of the history
+        *[f"--build-arg=SOURCE={context.SOURCE_FOLDER}"] * bool(source),
+        *[f"--secret=id=indexes,env={_SECRET_VARIABLE}"] * bool(settings),
+        *["--network=host"] * bool(on_loopback),
+        "-",
+    ]
+    environment = {**proxies, _SECRET_VARIABLE: secret(settings), "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
+    log = BuildLog(operator, _path_tokens(settings))
+    if engine.cli(arguments, log, context.as_tar(dockerfile(recipe), source), environment) != 0:
+        where = f" at: {log.failed_instruction}" if log.failed_instruction else "."
+        remedy = next((fix for sign, fix in _FIXES.items() if sign in log.last_lines), None)
+        raise engine.failure("image-build-failed", f"The build failed{where}", log.last_lines, remedy)
+
+
+def _path_tokens(settings: Mapping[str, str]) -> list[str]:
+    """Some indexes put their token in the path, where only its length gives it away."""
+    return re.findall(r"(?<=[^/]/)[\w-]{16,}(?=/|,| |$)", " ".join(settings.values()))
+
+
+def push(engine: Engine, operator: Operator, report: HostReport) -> None:
+    """With the builder's own `docker login`: this machine's credentials are never sent to a host."""
+    if not (report.image and report.ready):
+        report.add([Skipped("push", "the image is not proven")])
+        return
+    tag, began = report.image.tag, time.monotonic()
+    operator.working("push", f"push {tag}")
+    code, output = engine.output(["push", tag], LONGEST_SECONDS)
+    digest = re.search(r"digest: (sha256:[0-9a-f]{64})", output.out)
+    operator.finished("push", f"push {tag}", bool(digest), time.monotonic() - began)
+    if code != 0 or not digest:
+        report.ready = False
+        denied = re.search("denied|credentials|authoriz", output.err)
+        login = f"Run `{'sudo ' * engine.needs_sudo}docker login` on {engine.host.name}."
+        fix = login if denied else "Check the registry's name in the tag."
+        raise EngineError(
+            "push-failed", f"{tag} is built and proven, but could not be pushed.", fix, output.err.strip()
+        )
+    report.image = replace(report.image, digest=f"{tag.rsplit(':', 1)[0]}@{digest[1]}")

@@ -1,0 +1,63 @@
+"""`image render` and `image build` over their hosts."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+from gpuboot import fleet
+from gpuboot.errors import GpubootError, UsageError
+from gpuboot.host import Host
+from gpuboot.image import building, targets
+from gpuboot.image.dockerfile import dockerfile, index_settings
+from gpuboot.image.engine import Engine, look
+from gpuboot.image.order import Order
+from gpuboot.image.recipe import Recipe
+from gpuboot.interaction import Operator
+from gpuboot.libraries.indexes import NO_SETTINGS
+from gpuboot.report import HostReport
+from gpuboot.settings import Access, Wishes
+
+
+def render(hosts: Sequence[str], wishes: Wishes, access: Access, operator: Operator) -> tuple[Recipe, str]:
+    order, machines = Order(wishes), targets.named(wishes)
+    names: Sequence[str | None] = list(dict.fromkeys(hosts)) if hosts or machines else [None]
+    for host in [fleet.host_named(name, access, operator) for name in names]:
+        try:
+            with fleet.connected(host):
+                facts = look(host)
+        except GpubootError as error:
+            error.message = f"{host.name}: {error.message}"
+            raise
+        machines += targets.of_host(host.name, facts, wishes)
+    recipe = order.recipe(machines)
+    text, notes = dockerfile(recipe), list(recipe.warnings)
+    if settings := [name for name in index_settings(recipe, NO_SETTINGS) if not name.startswith("PIP_")]:
+        notes.append(
+            f"the Dockerfile holds no index and no token, so give its `indexes` secret {', '.join(settings)}"
+        )
+    if order.source and (unwanted := (*order.source.withheld, *order.source.ignored_by_default)):
+        notes.append(f"list {', '.join(unwanted)} in .dockerignore, or `docker build` puts it in the image")
+    for note in notes:
+        operator.say(f"Note: {note}.")
+    return recipe, text
+
+
+def build(
+    name: str | None, wishes: Wishes, access: Access, push: bool, operator: Operator
+) -> list[HostReport]:
+    if push and "/" not in wishes.image.tag:
+        raise UsageError(f"{wishes.image.tag} names no registry to push to.", "Pass --tag REGISTRY/NAME:TAG.")
+    order, named = Order(wishes), targets.named(wishes)
+
+    def work(host: Host, report: HostReport) -> None:
+        facts = report.facts = look(host)
+        machines = named or targets.of_host(host.name, facts, wishes)
+        with contextlib.closing(Engine(host, facts, access.sudo_password, operator)) as engine:
+            recipe = order.recipe(machines)
+            operator.show_recipe(host.name, recipe, order.source)
+            building.build(engine, recipe, order.source, operator, report)
+            if push:
+                building.push(engine, operator, report)
+
+    return fleet.over_hosts([name] if name else [], access, work, operator)

@@ -1,0 +1,140 @@
+"""The build context: the Dockerfile and the project's source, as a tar stream."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+import stat
+import sys
+import tarfile
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from gpuboot.errors import UsageError
+from gpuboot.textfile import read_text
+
+SOURCE_FOLDER = "source"  # within the context, so that the Dockerfile is not part of the source
+DEFAULT_IGNORE = (".git", ".venv", "venv", "**/.env", "**/__pycache__")
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+class Ignore:
+    """Docker's rules. The docker SDK's matcher ignores case, and loses files that `!**/x` brings back."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._rules: list[tuple[bool, re.Pattern[str]]] = []
+        self._exceptions: list[str] = []  # the part of each before its first wildcard
+        for line in (line.strip() for line in lines if line.strip() and not line.startswith("#")):
+            is_exception = line.startswith("!")
+            pattern = posixpath.normpath(line[is_exception:].strip()).lstrip("/")
+            try:
+                self._rules.append((not is_exception, re.compile(f"{_as_regex(pattern)}(?:/.*)?", re.DOTALL)))
+            except re.error:
+                raise UsageError(f".dockerignore: {line!r} is not a valid pattern.") from None
+            if is_exception:
+                self._exceptions.append(re.split(r"[*?[\\]", pattern)[0])
+
+    def excludes(self, path: str) -> bool:
+        return next((excludes for excludes, rule in reversed(self._rules) if rule.fullmatch(path)), False)
+
+    def may_keep_within(self, folder: str) -> bool:
+        return any(
+            start.startswith(f"{folder}/") or f"{folder}/".startswith(start) for start in self._exceptions
+        )
+
+
+def _as_regex(pattern: str) -> str:
+    pieces = re.findall(r"\*\*/?|\\.|\[(?:\\.|[^\]])+\]|.", pattern, re.DOTALL)
+    return "".join(
+        _WILDCARDS.get(piece) or (piece if piece.startswith("[") else re.escape(piece[-1]))
+        for piece in pieces
+    )
+
+
+@dataclass(frozen=True)
+class Source:
+    folder: str
+    entries: tuple[tuple[str, os.stat_result], ...]  # paths within it, with / between their parts
+    withheld: tuple[str, ...]  # may hold credentials
+    ignored_by_default: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(status.st_size for _, status in self.entries if stat.S_ISREG(status.st_mode))
+
+
+def list_source(folder: str, private: Collection[str]) -> Source:
+    """`private` are the real paths of files that may hold credentials."""
+    if not os.path.isdir(folder):
+        raise UsageError(f"There is no folder {folder!r} to take the source from.")
+    folder = os.path.realpath(folder)
+    has_rules = os.path.isfile(f"{folder}/.dockerignore")
+    ignore = Ignore(read_text(f"{folder}/.dockerignore").splitlines() if has_rules else DEFAULT_IGNORE)
+    withheld, ignored = [], set()
+
+    def walk(prefix: str) -> Iterator[tuple[str, os.stat_result]]:
+        for entry in sorted(os.scandir(os.path.join(folder, prefix)), key=lambda entry: entry.name):
+            path, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+            is_folder, excluded = stat.S_ISDIR(status.st_mode), ignore.excludes(path)
+            if excluded and not has_rules:
+                ignored.add(entry.name)
+            if is_folder and (not excluded or ignore.may_keep_within(path)):
+                within = list(walk(f"{path}/"))
+                yield from [(path, status), *within] if within or not excluded else ()
+            elif not excluded and os.path.normpath(entry.path) in private:
+                withheld.append(path)
+            elif not excluded and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+                yield path, status
+
+    try:
+        entries = tuple(walk(""))
+    except OSError as error:
+        raise _unreadable(error) from None
+    return Source(folder, entries, tuple(withheld), tuple(sorted(ignored)))
+
+
+def _unreadable(error: OSError) -> UsageError:
+    return UsageError(f"Cannot read {error.filename!r}: {error.strerror}.", "List it in .dockerignore.")
+
+
+def as_tar(dockerfile: str, source: Source | None) -> Iterator[bytes]:
+    text = dockerfile.encode()
+    yield _header("Dockerfile", tarfile.REGTYPE, 0o644, size=len(text)) + text + _padding(len(text))
+    if source:
+        yield _header(SOURCE_FOLDER, tarfile.DIRTYPE, 0o755)
+        try:
+            for path, status in source.entries:
+                yield from _member(os.path.join(source.folder, path), f"{SOURCE_FOLDER}/{path}", status)
+        except OSError as error:
+            raise _unreadable(error) from None
+    yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _member(path: str, name: str, status: os.stat_result) -> Iterator[bytes]:
+    mode = 0o755 if sys.platform == "win32" else status.st_mode & 0o777
+    if stat.S_ISDIR(status.st_mode):
+        yield _header(name, tarfile.DIRTYPE, mode, status.st_mtime)
+    elif stat.S_ISLNK(status.st_mode):
+        yield _header(name, tarfile.SYMTYPE, 0o777, status.st_mtime, link=os.readlink(path))
+    else:
+        with open(path, "rb") as file:
+            left = size = os.fstat(file.fileno()).st_size
+            yield _header(name, tarfile.REGTYPE, mode, status.st_mtime, size)
+            while left:
+                chunk = file.read(min(left, 1 << 20))
+                if not chunk:
+                    raise UsageError(f"{path!r} shrank while it was being sent.", "Build again.")
+                left -= len(chunk)
+                yield chunk
+        yield _padding(size)
+
+
+def _header(name: str, kind: bytes, mode: int, mtime: float = 0, size: int = 0, link: str = "") -> bytes:
+    info = tarfile.TarInfo(name)
+    info.type, info.mode, info.mtime, info.size, info.linkname = kind, mode, max(int(mtime), 0), size, link
+    return info.tobuf()
+
+
+def _padding(size: int) -> bytes:
+    return bytes(-size % tarfile.BLOCKSIZE)

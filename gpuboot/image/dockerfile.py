@@ -1,0 +1,144 @@
+"""Writes a recipe as a Dockerfile, and as the secret that carries its index URLs."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from gpuboot.agent import bundle
+from gpuboot.compat.requirements import FAMILY, requirements
+from gpuboot.compat.toolkits import arch_list
+from gpuboot.errors import UsageError
+from gpuboot.facts.python import Pip
+from gpuboot.image.recipe import Recipe
+from gpuboot.image.targets import described
+from gpuboot.libraries import BUILD_TOOLS, indexes
+from gpuboot.settings import TORCH_URL, UV_VERSION
+from gpuboot.templating import render, source_of
+
+_PYTHON_PACKAGES = ("ca-certificates", "python3", "python3-venv")
+_COMPILER_PACKAGES = ("g++", "python3-dev")
+
+
+def dockerfile(recipe: Recipe) -> str:
+    build, image, libraries = recipe.build, recipe.wishes.image, recipe.libraries
+    pins = requirements(build, recipe.target.python)
+    lists = {"requirements.txt": libraries.wanted, "constraints.txt": libraries.constraints}
+    compiled = libraries.extensions(recipe.from_source) if recipe.wishes.devel else []
+    git = ["git"] * any("git+" in each.line for each in libraries.wanted)
+    local = list(_local_projects(recipe))
+    compiles_local = bool(local and recipe.wishes.devel)
+    return render(
+        "Dockerfile",
+        header=_header(recipe),
+        base=recipe.base,
+        apt_mirror=_apt_mirror(recipe.wishes.sources.ubuntu.url),
+        system_packages=sorted(_PYTHON_PACKAGES + _COMPILER_PACKAGES * (not image.slim)),
+        torch_url=TORCH_URL,
+        uv_version=UV_VERSION,
+        python=recipe.target.python,
+        versions={name: version for name, version in build.family.items() if version and name in pins},
+        variant=build.variant,
+        pypi_build=str(build) if build.on_pypi else None,
+        pins=[_with_arguments(name, pin) for name, pin in pins.items()],
+        arch_list=arch_list(recipe.kernels),
+        apt_packages=list(dict.fromkeys([*image.apt, *git])),
+        lists={name: [each.line for each in lines] for name, lines in lists.items() if lines},
+        build_tools=BUILD_TOOLS if compiled or compiles_local else (),
+        install_options=[
+            "--requirements /opt/venv/gpuboot-constraints.txt",
+            *(f"--{name[:-4]} /opt/venv/{name}" for name, lines in lists.items() if lines),
+            *(f"--no-build-isolation-package {name}" for name in compiled),
+            *["--prerelease allow"] * libraries.prereleases,
+        ],
+        probe=_probe(),
+        source=image.source is not None,
+        local_projects=["--no-build-isolation"] * compiles_local + local,
+        matched_for=_matched_for(recipe),
+        healthcheck=image.healthcheck,
+        command=json.dumps(image.command) if image.command else None,
+    )
+
+
+def _with_arguments(name: str, pin: str) -> str:
+    """The pin in terms of the build arguments, so that the labels stay true when those are changed."""
+    if name not in FAMILY or not pin:
+        return name + pin
+    version = f"${{{name.upper()}_VERSION}}"
+    return f"{name}==={version}${{tag}}" if re.search(r"===|\+", pin) else f"{name}=={version}"
+
+
+def _header(recipe: Recipe) -> list[str]:
+    texts = [
+        f"Written by `gpuboot image render` for {described(recipe.machines)}.",
+        f"PyTorch {recipe.build}: {'; '.join(recipe.reasons)}.",
+    ]
+    printable = ("".join(each if each.isprintable() else " " for each in text) for text in texts)
+    return [line for text in printable for line in textwrap.wrap(text, 98, break_on_hyphens=False)]
+
+
+def _matched_for(recipe: Recipe) -> str:
+    kernels = ",".join(f"sm_{sm}" for sm in sorted({gpu.sm for gpu in recipe.target.gpus if gpu.sm}))
+    return f"{kernels} driver {recipe.target.driver}".strip() if recipe.target.gpus else "cpu"
+
+
+def _apt_mirror(url: str | None) -> str | None:
+    """A sed command. Over http: a bare Ubuntu has no certificates yet, and apt checks signatures."""
+    if not url:
+        return None
+    plain = re.sub("^https:", "http:", url).replace("&", r"\&")
+    return shlex.quote(f"s#https?://[a-z.]+[.]ubuntu[.]com/ubuntu(-ports)?#{plain}#")
+
+
+def _probe() -> str:
+    code = re.sub(r"//.*", "", bundle.read("gpu/kernels/matmul.ptx"))
+    directives, entry, body = code.partition(".visible")
+    lines = [*directives.strip().splitlines(), *textwrap.wrap(" ".join((entry + body).split()), 108)]
+    return source_of("probe.py").replace("@PTX@", "\n".join(["", *lines, ""]))
+
+
+def _local_projects(recipe: Recipe) -> Iterator[str]:
+    source = recipe.wishes.image.source
+    for project in recipe.libraries.local:
+        if source is None or not Path(project.path).is_relative_to(os.path.realpath(source)):
+            raise UsageError(
+                f"{project.path} is to be installed, but is not in the image.",
+                "Name its folder with --source.",
+            )
+        place = Path(project.path).relative_to(os.path.realpath(source)).as_posix()
+        if not re.fullmatch(r"[\w .+@/-]+", place):
+            raise UsageError(f"The path {place!r} cannot be written into a Dockerfile.", "Rename it.")
+        yield "--editable " * project.editable + shlex.quote(
+            f"/app/{place}".removesuffix("/.") + project.extras
+        )
+
+
+def index_settings(recipe: Recipe, pip: Pip) -> dict[str, str]:
+    """What the `indexes` secret sets. `pip` is the builder's configuration."""
+    sources = recipe.wishes.sources
+    pip = indexes.over_http(indexes.merged(pip, sources, recipe.libraries))
+    plain_hosts = [
+        urlsplit(url).netloc.rpartition("@")[2] for url in pip.extra_indexes if url.startswith("http:")
+    ]
+    settings = {
+        **indexes.uv_environment(pip),
+        "TORCH_INDEX": sources.torch.url,
+        "UV_PYTHON_INSTALL_MIRROR": sources.python.url,
+        "UV_INSECURE_HOST": " ".join([*pip.trusted_hosts, *plain_hosts]),
+        # For the pip that fetches uv.
+        "PIP_EXTRA_INDEX_URL": " ".join(pip.extra_indexes),
+        "PIP_FIND_LINKS": " ".join(pip.find_links),
+        **recipe.libraries.credentials,
+    }
+    defaults = indexes.uv_environment(indexes.NO_SETTINGS)
+    return {name: value for name, value in settings.items() if value and name not in defaults}
+
+
+def secret(settings: dict[str, str]) -> str:
+    return "".join(f"{name}={shlex.quote(value)}\n" for name, value in settings.items())

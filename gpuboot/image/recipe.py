@@ -1,0 +1,153 @@
+"""Decides what goes into an image: the base, the Python and the PyTorch that run on every target."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from gpuboot.compat import toolkits
+from gpuboot.compat.builds import Build, Target
+from gpuboot.compat.drivers import Conflict
+from gpuboot.compat.resolver import runnable_builds
+from gpuboot.errors import UsageError
+from gpuboot.image.targets import Machine, as_one
+from gpuboot.libraries import EXTENSIONS, Libraries
+from gpuboot.libraries.choice import LibrariesConflict, by_direct_pins, choose
+from gpuboot.libraries.resolver import Resolver
+from gpuboot.settings import Wishes
+
+# In order of preference. Any other Python is one that uv downloads.
+UBUNTU_PYTHONS = {"24.04": "3.12", "22.04": "3.10", "26.04": "3.14"}
+_PYTHONS = (*UBUNTU_PYTHONS.values(), "3.11", "3.13")
+_NO_GEFORCE_EXCEPTIONS_FROM = Version("12.6")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    machines: tuple[Machine, ...]
+    target: Target
+    build: Build
+    base: str
+    reasons: tuple[str, ...]
+    kernels: tuple[int, ...]  # what extensions are compiled for; none without --devel
+    from_source: tuple[str, ...]
+    warnings: tuple[str, ...]
+    libraries: Libraries
+    wishes: Wishes
+
+
+def make_recipe(machines: Sequence[Machine], wishes: Wishes, libraries: Libraries) -> Recipe:
+    """Raises Conflict when no one image runs on them all."""
+    if wishes.devel and wishes.cpu:
+        raise UsageError("--devel is for compiling CUDA code, so it cannot go with --cpu.")
+    target = _with_best_python(machines, wishes, libraries)
+    resolver = Resolver(libraries, wishes.sources)
+    try:
+        choice = choose(target, wishes.torch, libraries, resolver, lambda each: _usable(each, target, wishes))
+    except LibrariesConflict:
+        raise
+    except Conflict as conflict:
+        raise _naming_each(conflict, machines, target.python, wishes) from None
+    build, base = choice.build, _base(choice.build, target, wishes)
+    toolkit = toolkits.devel_toolkit(build, target) or build
+    kernels = wishes.devel and toolkit.cuda and toolkits.architectures(build, target.gpus, toolkit.cuda)
+    warnings = [*choice.warnings, *libraries.notes, *_gate(base, machines)]
+    for name in sorted(EXTENSIONS.intersection(choice.from_source)):
+        how = "which can take an hour or more" if wishes.devel else "which may need the nvcc of --devel"
+        warnings.append(f"{name} has no wheel and is compiled, {how}")
+    return Recipe(
+        machines=tuple(machines),
+        target=target,
+        build=build,
+        base=base,
+        reasons=choice.reasons or ("the newest that has an nvidia/cuda image for the driver",),
+        kernels=tuple(kernels or ()),
+        from_source=choice.from_source,
+        warnings=tuple(warnings),
+        libraries=libraries,
+        wishes=wishes,
+    )
+
+
+def _usable(build: Build, target: Target, wishes: Wishes) -> bool:
+    return not wishes.devel or bool(wishes.image.base or toolkits.devel_toolkit(build, target))
+
+
+def _with_best_python(machines: Sequence[Machine], wishes: Wishes, libraries: Libraries) -> Target:
+    """The Python that gets the newest PyTorch; of equals, one that the base image has."""
+    allowed = SpecifierSet(libraries.pythons)
+    given = wishes.python or _python_of(wishes.image.base or "")
+    wanted = [wishes.python] if wishes.python else list(filter(None, [given, *_PYTHONS]))
+    pythons = [each for each in wanted if any(f"{each.rstrip('t')}.{n}" in allowed for n in (0, 99))]
+    if not pythons:
+        raise Conflict(f"The project needs Python {allowed}, which {wanted[0]} is not.", "Pass --python.")
+    options, conflicts = [], []
+    for python in pythons:
+        target = as_one(machines, python)
+        try:
+            wish, best = by_direct_pins(target, wishes.torch, libraries)
+        except Conflict as conflict:
+            conflicts.append(_naming_each(conflict, machines, python, wishes))
+            continue
+        build = next((each for each in runnable_builds(target, wish) if _usable(each, target, wishes)), None)
+        if build is None:
+            text = f"No nvidia/cuda image for {best.build} starts on driver {target.driver} and knows these GPUs."
+            conflicts.append(Conflict(text, "Upgrade that driver, or make an image for each kind of host."))
+        elif python == given:
+            return target
+        else:
+            native = _python_of(_base(build, target, wishes)) == python
+            options.append(((not build.concerns(target), build.version, native), target))
+    if not options:
+        raise conflicts[0]
+    return max(options, key=lambda option: option[0])[1]
+
+
+def _python_of(base: str) -> str | None:
+    if named := re.search(r"python:(3\.\d+)", base):
+        return named[1]
+    release = re.search(r"ubuntu[:-]?(\d\d\.04)", base)
+    return UBUNTU_PYTHONS.get(release[1]) if release else None
+
+
+def _base(build: Build, target: Target, wishes: Wishes) -> str:
+    if wishes.image.base:
+        return wishes.image.base
+    releases = sorted([*UBUNTU_PYTHONS, "20.04"], key=lambda each: UBUNTU_PYTHONS.get(each) != target.python)
+    toolkit = toolkits.devel_toolkit(build, target) if wishes.devel else None
+    if toolkit is None:
+        return f"ubuntu:{releases[0]}"
+    release = next(each for each in releases if each in toolkit.ubuntu)
+    return f"nvidia/cuda:{toolkit.image_version}-devel-ubuntu{release}"
+
+
+def _gate(base: str, machines: Sequence[Machine]) -> Iterator[str]:
+    """An nvidia/cuda image refuses to start on a driver older than its CUDA, with some exceptions."""
+    found = re.search(r"nvidia/cuda:(\d+\.\d+)", base)
+    for machine in machines:
+        if found and machine.driver and (native := toolkits.native_cuda(machine.driver)) < Version(found[1]):
+            if Version(found[1]) >= _NO_GEFORCE_EXCEPTIONS_FROM and any(
+                map(toolkits.is_geforce, machine.gpus)
+            ):
+                raise Conflict(
+                    f"{base} does not start on {machine}.", f"Take a tag of CUDA {native} or older."
+                )
+            yield f"{base} may refuse to start on {machine}, whose CUDA is {native}"
+
+
+def _naming_each(conflict: Conflict, machines: Sequence[Machine], python: str, wishes: Wishes) -> Conflict:
+    if len(machines) == 1:
+        return conflict
+    alone = []
+    for machine in machines:
+        builds = runnable_builds(as_one([machine], python), wishes.torch)
+        alone.append(f"  {machine}: {builds[0] if builds else 'nothing fits'}")
+    return Conflict(
+        f"No one image runs on all the targets. {conflict.message}",
+        conflict.fix or "Make an image for each.",
+        "\n".join(["Each alone:", *alone]),
+    )

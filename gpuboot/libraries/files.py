@@ -1,0 +1,258 @@
+"""Reads `--with`, requirements.txt and pyproject.toml as pip would, on behalf of a Linux host."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from gpuboot.agent.secrets import scrub
+from gpuboot.compat.requirements import FAMILY
+from gpuboot.errors import UsageError
+from gpuboot.libraries import Libraries, Library, LocalProject
+from gpuboot.textfile import read_text
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_SHORT_OPTIONS = {
+    "-r": "requirement",
+    "-c": "constraint",
+    "-e": "editable",
+    "-i": "index-url",
+    "-f": "find-links",
+}
+_URL = re.compile(r"[a-z][a-z+]*://")
+_PYTORCH_INDEX = re.compile(r"pytorch.*/(cu\d+|cpu|torch_stable\.html)/?$")
+# What `pip freeze` lists beside torch. Each belongs to one build, and conflicts with any other.
+_PART_OF_A_BUILD = re.compile(
+    r"triton|cuda-(bindings|toolkit)|nvidia-(cublas|cudnn|cufft|cufile|curand|cusolver|cusparse(lt)?|nccl|nvjitlink"
+    r"|nvshmem|nvtx|cuda-(cupti|nvrtc|runtime))(-cu\d+)?"
+)
+
+
+def read_libraries(packages: Sequence[str], files: Sequence[str]) -> Libraries:
+    reader = _Reader()
+    for path in files:
+        reader.read(path)
+    for text in packages:
+        reader.line(text.strip(), "--with", ".")
+    found = reader.found
+    if any(pin.name == "torch" for pin in found.pins):
+        frozen = [
+            each for each in found.wanted + found.constraints if _PART_OF_A_BUILD.fullmatch(each.name or "")
+        ]
+        found.wanted = [each for each in found.wanted if each not in frozen]
+        found.constraints = [each for each in found.constraints if each not in frozen]
+        if frozen:
+            found.notes.append(f"{frozen[0].name} and the like are left to PyTorch, which pins its own")
+    return found
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.found = Libraries()
+        self._seen: set[tuple[str, object]] = set()  # files may include each other
+
+    def _is_new(self, path: str, purpose: object) -> bool:
+        key = (os.path.realpath(path), purpose)
+        return key not in self._seen and not self._seen.add(key)  # type: ignore[func-returns-value]
+
+    def read(self, path: str, constraints: bool = False) -> None:
+        if path.endswith(".toml"):
+            self._project(path, ())
+        elif self._is_new(path, constraints):
+            for number, text in _logical_lines(read_text(path)):
+                if scrub(text) != text and "${" not in text:
+                    self.found.files_with_secrets.append(os.path.realpath(path))
+                self.line(text, f"{path}, line {number}", os.path.dirname(path), constraints)
+
+    def line(self, text: str, origin: str, folder: str, constraints: bool = False) -> None:
+        try:
+            if not text.replace("\t", " ").isprintable():
+                raise UsageError(f"{text!r} holds a line break or a control character.")
+            text = re.sub(r"\$\{([A-Z0-9_]+)\}", _variable, text)
+            if text.startswith("-"):
+                self._option(text, origin, folder, constraints)
+            else:
+                self._requirement(text, origin, folder, constraints)
+        except UsageError as error:
+            raise UsageError(f"{origin}: {error.message}", error.fix) from None
+
+    def _option(self, text: str, origin: str, folder: str, constraints: bool) -> None:
+        parts = re.fullmatch(r"(?:--([\w-]+)|(-\w))[\s=]*(.*)", text)
+        if not parts:
+            raise UsageError(f"{text!r} is not an option.")
+        name, value = parts[1] or _SHORT_OPTIONS.get(parts[2], parts[2]), parts[3].strip("\"'")
+        found = self.found
+        if name in ("requirement", "constraint"):
+            if _URL.match(value):
+                raise UsageError("A list at a URL is not read.", "Download it, and name the file.")
+            self.read(os.path.join(folder, value), constraints or name == "constraint")
+        elif name == "editable":
+            self._requirement(value, origin, folder, constraints, editable=True)
+        elif name in ("index-url", "extra-index-url", "find-links"):
+            if not re.fullmatch(r"https?://\S+", value):
+                raise UsageError(f"--{name} must be an http or https URL, which the host can reach too.")
+            if _PYTORCH_INDEX.search(value):
+                found.notes.append(f"{origin} names an index of PyTorch's, and the match takes its place")
+            elif name == "index-url":
+                found.index = value
+            else:
+                (found.find_links if name == "find-links" else found.extra_indexes).append(value)
+        elif name == "trusted-host":
+            found.trusted_hosts.append(value)
+        elif name == "pre":
+            found.prereleases = True
+        elif name in ("only-binary", "no-binary"):
+            found.constraints.append(Library(f"--{name} {value}", origin, None))
+        elif name not in ("prefer-binary", "require-hashes", "use-feature"):
+            raise UsageError(f"The option {parts[2] or '--' + name} is not supported.")
+
+    def _requirement(
+        self, text: str, origin: str, folder: str, constraint: bool, editable: bool = False
+    ) -> None:
+        text, *hashes = re.split(r"\s+--hash[= ]", text)
+        if not all(re.fullmatch(r"\w+:[0-9a-fA-F]+", each) for each in hashes):
+            raise UsageError("A --hash is not of the form sha256:DIGITS.")
+        if local := re.fullmatch(r"((?:[./~]|[\w .-]+[/\\]|[\w.+-]+(?=\.whl)).*?)(\[[\w,. -]+\])?", text):
+            self._local(os.path.join(folder, os.path.expanduser(local[1])), local[2] or "", editable)
+            return
+        requirement = _parsed(text)
+        location = requirement.url if requirement else text
+        if location and location.startswith("file:"):
+            raise UsageError(
+                f"{text} is a file on the machine where the list was made.",
+                "Name the package by its version, or by a path within the project.",
+            )
+        if requirement and requirement.name in FAMILY:
+            self.found.pins.append(_as_pin(requirement, origin))
+            return
+        line = self._without_credentials(str(requirement or text))
+        library = Library(" --hash=".join([line, *hashes]), origin, requirement)
+        (self.found.constraints if constraint else self.found.wanted).append(library)
+
+    def _without_credentials(self, line: str) -> str:
+        def lift(found: re.Match[str]) -> str:
+            variable = f"GPUBOOT_CREDENTIAL_{len(self.found.credentials) + 1}"
+            self.found.credentials[variable] = found[2]
+            return f"{found[1]}${{{variable}}}@"
+
+        public = re.sub(r"://[^/\s]+@", "://", line)
+        if scrub(public) != public:
+            raise UsageError(
+                "A token in a package's URL would be stored with the installed package.",
+                "Put it before the host, as in https://TOKEN@host/, or use an index.",
+            )
+        return re.sub(r"(https?://)([^/\s]+)@", lift, line)
+
+    def _local(self, path: str, extras: str, editable: bool) -> None:
+        if not os.path.exists(path):
+            raise UsageError(f"There is no file or folder {os.path.normpath(path)}.")
+        self.found.local.append(LocalProject(os.path.realpath(path), extras.replace(" ", ""), editable))
+        project = os.path.normpath(os.path.join(path, "pyproject.toml"))
+        if os.path.isfile(project):
+            self._project(project, tuple(re.findall(r"[\w.-]+", extras)), must_list=False)
+
+    def _project(self, path: str, extras: tuple[str, ...], must_list: bool = True) -> None:
+        if not self._is_new(path, extras):
+            return
+        try:
+            document = tomllib.loads(read_text(path))
+            project = document.get("project", {})
+            lines = _dependencies(project, extras)
+            self.found.pythons = str(SpecifierSet(self.found.pythons) & project.get("requires-python", ""))
+            listed = project and "dependencies" not in project.get("dynamic", ())
+            own_name = canonicalize_name(project.get("name", ""))
+        except (tomllib.TOMLDecodeError, InvalidSpecifier) as error:
+            raise UsageError(f"{path} is not valid: {error}.") from None
+        except KeyError as error:
+            raise UsageError(f"{path} has no extra {error}.") from None
+        except (AttributeError, TypeError):
+            raise UsageError(f"{path} is not valid: a key of [project] has the wrong type.") from None
+        if must_list and not listed:
+            raise UsageError(
+                f"{path} does not list its dependencies under [project].",
+                "Name a requirements file in its place; Poetry writes one with `poetry export`.",
+            )
+        for line in lines:
+            if scrub(line) != line:
+                self.found.files_with_secrets.append(os.path.realpath(path))
+            own = re.fullmatch(r"([\w.-]+)\s*\[(.*)\]", line)
+            if own and canonicalize_name(own[1]) == own_name:
+                self._project(path, tuple(re.findall(r"[\w.-]+", own[2])), must_list)
+            else:
+                self.line(line, path, os.path.dirname(path))
+
+
+def _dependencies(project: dict[str, Any], extras: Sequence[str]) -> list[str]:
+    optional = {canonicalize_name(k): v for k, v in project.get("optional-dependencies", {}).items()}
+    lists = [project.get("dependencies", []), *(optional[canonicalize_name(extra)] for extra in extras)]
+    if not all(isinstance(each, list) for each in lists):
+        raise TypeError
+    return [line.strip() for each in lists for line in each]
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    joined, first = "", 1
+    for number, line in enumerate([*text.splitlines(), ""], 1):
+        line = re.sub(r"(^|\s)#.*", "", line).strip()
+        first = first if joined else number
+        joined += line.removesuffix("\\")
+        if joined.strip() and not line.endswith("\\"):
+            yield first, joined.strip()
+            joined = ""
+
+
+def _variable(found: re.Match[str]) -> str:
+    value = os.environ.get(found[1], "")
+    if not re.fullmatch(r"\S+", value):
+        raise UsageError(f"The variable {found[1]} is not set, or holds spaces.")
+    return value
+
+
+def _parsed(text: str) -> Requirement | None:
+    if _URL.match(text):
+        if re.search(r"\s", text):
+            raise UsageError("A URL holds a space.", "Write it as NAME @ URL ; MARKER.")
+        egg = re.search(r"[#&]egg=([\w.-]+)", text)
+        name = egg[1] if egg else _wheel(text)[0]
+        if not name:
+            return None
+        text = f"{name} @ {text}"
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement:
+        raise UsageError(
+            f"{text!r} is not a requirement.", "Write one package, like lightning or 'numpy>=2,<3'."
+        ) from None
+    requirement.name = canonicalize_name(requirement.name)
+    return requirement
+
+
+def _wheel(url: str) -> tuple[str, str]:
+    try:
+        name, version, *_ = parse_wheel_filename(unquote(urlsplit(url).path).rpartition("/")[2])
+    except (InvalidWheelFilename, ValueError):
+        return "", ""
+    return name, str(version)
+
+
+def _as_pin(requirement: Requirement, origin: str) -> Library:
+    if requirement.url:
+        version = _wheel(requirement.url)[1]
+        if not version:
+            raise UsageError(
+                f"{requirement.name} from a URL would replace the matched PyTorch.", "Name a version."
+            )
+        requirement.url, requirement.specifier = None, SpecifierSet(f"=={version}")
+    return Library(f"{requirement.name}{requirement.specifier}", origin, requirement)

@@ -1,0 +1,67 @@
+"""Where wheels come from: gpuboot.yaml first, then the lists, then pip's own settings, then PyPI."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+from dataclasses import replace
+
+from gpuboot.facts.python import Pip, parse_pip
+from gpuboot.libraries import Libraries
+from gpuboot.settings import Sources
+from gpuboot.transport.local import output_here
+
+NO_SETTINGS = parse_pip({"settings": {}, "constraints": {}})
+
+
+def pip_here() -> Pip:
+    """This machine's settings, from pip itself, which knows where each system keeps them."""
+    listing = output_here([sys.executable, "-I", "-m", "pip", "config", "list"], 60)[1]
+    entries = re.findall(r"(?m)^(global|install|:env:)\.([\w-]+)=(['\"].*)$", listing)
+    entries.sort(key=lambda entry: ("global", "install", ":env:").index(entry[0]))
+    return parse_pip(
+        {"settings": {key: ast.literal_eval(value.strip()) for _, key, value in entries}, "constraints": {}}
+    )
+
+
+def merged(pip: Pip, sources: Sources, libraries: Libraries) -> Pip:
+    index = sources.pypi.url or libraries.index
+    offline = pip.no_index and not index
+    # A list's own index may be the only one that has its packages.
+    displaced = [libraries.index] if libraries.index and libraries.index != index else []
+    return replace(
+        pip,
+        index=None if offline else index or pip.index,
+        no_index=offline,
+        extra_indexes=() if offline else (*displaced, *libraries.extra_indexes, *pip.extra_indexes),
+        find_links=(*libraries.find_links, *pip.find_links),
+        trusted_hosts=(*libraries.trusted_hosts, *pip.trusted_hosts),
+    )
+
+
+def over_http(pip: Pip) -> Pip:
+    """Without the files and folders of the machine that the settings are from."""
+
+    def remote(urls: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(url for url in urls if url.startswith(("http://", "https://")))
+
+    index = next(iter(remote((pip.index or "",))), None)
+    links, extra = remote(pip.find_links), remote(pip.extra_indexes)
+    offline = pip.no_index and bool(links)
+    return replace(pip, index=index, extra_indexes=extra, find_links=links, no_index=offline, cert=None)
+
+
+def uv_environment(pip: Pip) -> dict[str, str]:
+    """URLs go in variables, since an argument list would show their tokens."""
+    settings = {
+        "UV_DEFAULT_INDEX": pip.index,
+        "UV_INDEX": " ".join(pip.extra_indexes),
+        # Pooled, as pip pools them. The exact pins decide which index PyTorch comes from.
+        "UV_INDEX_STRATEGY": "unsafe-best-match",
+        "UV_FIND_LINKS": ",".join(pip.find_links),
+        "UV_INSECURE_HOST": " ".join(pip.trusted_hosts),
+        "UV_SYSTEM_CERTS": "1",
+        "SSL_CERT_FILE": pip.cert,
+    }
+    return {name: value for name, value in settings.items() if value}

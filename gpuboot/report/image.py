@@ -1,0 +1,82 @@
+"""An image's recipe and its verdict, for a person and as JSON."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from gpuboot.image.targets import PLATFORMS, described
+from gpuboot.report import SCHEMA, HostReport
+from gpuboot.report.terminal import body_lines
+from gpuboot.report.text import safe, styled, wrapped
+from gpuboot.steps.consent import name_some
+
+if TYPE_CHECKING:
+    from gpuboot.image.context import Source
+    from gpuboot.image.recipe import Recipe
+
+_INDENT = 13
+
+
+def recipe_as_json(recipe: Recipe, dockerfile: str) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "torch": str(recipe.build.version),
+        "variant": recipe.build.variant,
+        "python": recipe.target.python,
+        "base": recipe.base,
+        "platform": PLATFORMS[recipe.target.arch],
+        "reasons": list(recipe.reasons),
+        "dockerfile": dockerfile,
+    }
+
+
+def recipe_lines(host: str, recipe: Recipe, source: Source | None) -> Iterator[str]:
+    wishes, notes = recipe.wishes, list(recipe.warnings)
+    rows = {
+        "config": wishes.config_file,
+        "for": described(recipe.machines),
+        "base": f"{recipe.base}, {PLATFORMS[recipe.target.arch]}, Python {recipe.target.python}",
+        "torch": f"{recipe.build}: {'; '.join(recipe.reasons)}",
+        "apt": ", ".join(wishes.image.apt),
+        "libraries": name_some([each.name or each.line for each in recipe.libraries.wanted]),
+        "no wheel": ", ".join(recipe.from_source),
+        "source": f"{source.folder}: {len(source.entries)} entries, {source.size / 1e6:.1f} MB"
+        if source
+        else None,
+    }
+    if source and source.withheld:
+        notes.append(f"left out, since it may hold credentials: {', '.join(source.withheld)}")
+    if source and source.ignored_by_default:
+        notes.append(f"left out, since there is no .dockerignore: {', '.join(source.ignored_by_default)}")
+    yield f"{styled(host, bold=True)}   builds {safe(wishes.image.tag)}"
+    yield ""
+    yield from (
+        f"  {label:<{_INDENT - 2}}{wrapped(text, _INDENT, err=True)}" for label, text in rows.items() if text
+    )
+    yield from (
+        f"  {'note':<{_INDENT - 2}}{styled(wrapped(note, _INDENT, err=True), fg='yellow')}" for note in notes
+    )
+    yield ""
+
+
+def image_lines(report: HostReport) -> Iterator[str]:
+    image, host = report.image, safe(report.host)
+    body = list(body_lines(report))
+    yield from [*body, ""] if body else ()
+    if image and image.archive:
+        yield f"{styled('Written.', fg='green', bold=True)} Where it is needed:"
+        yield f"  docker load --input {safe(shlex.quote(image.archive))}"
+    elif report.status == "fail":
+        kept = f" The image is there as {safe(image.tag)}." if image else ""
+        yield styled(f"Failed on {host}.", fg="red", bold=True) + kept
+    elif image:
+        verdict, colour = ("Ready.", "green") if report.ready else ("Not proven on every GPU.", "yellow")
+        where = f"{safe(image.tag)} is on {host}, {image.size_bytes / 1e9:.2f} GB"
+        yield f"{styled(verdict, fg=colour, bold=True)} {where}. To run it:"
+        yield f"  {safe(image.run or '')}"
+        if image.digest:
+            yield f"Pushed as {safe(image.digest)}"
+    else:
+        yield styled(f"Not finished on {host}.", fg="yellow", bold=True)

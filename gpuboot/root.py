@@ -1,0 +1,52 @@
+"""Finds the way to root on a host."""
+
+from __future__ import annotations
+
+from gpuboot.facts.system import Sudo
+from gpuboot.host import Host
+from gpuboot.interaction import Operator
+
+_PASSWORD_TRIES = 3
+_ASK_AN_ADMINISTRATOR = "Run setup as a user who may use sudo, or --skip those steps."
+_PASS_THE_FILE = "Run setup in a terminal, pass --sudo-password-file, or log in as a user with more rights."
+
+
+class WayToRoot:
+    def __init__(self, host: Host, password: str | None) -> None:
+        self._host, self._password = host, password
+        self.obstacle: tuple[str, str] | None = None  # why there is none, and the remedy
+        self.password_would_help = False
+
+    def find(self, sudo: Sudo) -> None:
+        """Without a question."""
+        if sudo.mode == "root":
+            self._host.use_root_login()
+        elif sudo.mode == "passwordless" and not self._password:
+            self._host.use_passwordless_sudo()
+        elif sudo.mode == "none":
+            self.obstacle = (sudo.why_not, _ASK_AN_ADMINISTRATOR)
+        elif self._password is None:
+            self.obstacle, self.password_would_help = (sudo.why_not, _PASS_THE_FILE), True
+        elif refusal := self._host.try_sudo_password(self._password):
+            self.obstacle = (
+                refusal,
+                "Check --sudo-password-file." if "wrong" in refusal else _ASK_AN_ADMINISTRATOR,
+            )
+
+    def ask(self, operator: Operator, user: str) -> bool:
+        for _ in range(_PASSWORD_TRIES):
+            password = operator.secret(
+                f"sudo password for {user} on {self._host.name} (empty: go on without root)"
+            )
+            refusal = self._host.try_sudo_password(password) if password else "no sudo password was given"
+            if refusal is None:
+                self.obstacle = None
+                return True
+            self.obstacle = (
+                refusal,
+                _ASK_AN_ADMINISTRATOR if refusal.startswith("sudo says") else _PASS_THE_FILE,
+            )
+            if "wrong" not in refusal:
+                break
+            operator.say("That password is wrong.")
+        return False

@@ -1,0 +1,35 @@
+"""The end of `setup --image`: on a host that is proven, build the image, or prove the one that is there."""
+
+from __future__ import annotations
+
+import contextlib
+
+from gpuboot.host import Host
+from gpuboot.image import building
+from gpuboot.image.contents import parse_contents
+from gpuboot.image.engine import Engine
+from gpuboot.image.order import INPUTS_LABEL
+from gpuboot.interaction import Operator
+from gpuboot.report import HostReport
+from gpuboot.steps.image import recipe_for
+from gpuboot.steps.plan import Situation
+
+
+def provide_image(
+    host: Host,
+    situation: Situation,
+    must_build: bool,
+    sudo_password: str | None,
+    operator: Operator,
+    report: HostReport,
+) -> None:
+    order, recipe = situation.image, recipe_for(situation)
+    assert order
+    with contextlib.closing(Engine(host, situation.facts, sudo_password, operator)) as engine:
+        present = None if must_build else engine.inspect(situation.wishes.image.tag)
+        if present:
+            building.prove_built(engine, recipe, parse_contents(present), None, operator, report)
+        else:
+            building.build(
+                engine, recipe, order.source, operator, report, {INPUTS_LABEL: order.digest(recipe)}
+            )

@@ -1,0 +1,54 @@
+"""`setup --image`: PyTorch in a container image, in place of an environment on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpuboot.agent.secrets import scrub
+from gpuboot.image.order import INPUTS_LABEL
+from gpuboot.image.recipe import Recipe
+from gpuboot.image.targets import Machine
+from gpuboot.settings import TORCH_URL
+from gpuboot.steps.containers import obstacle
+from gpuboot.steps.driver import expected_version
+from gpuboot.steps.plan import Action, Remark, Situation
+
+STEP = "image"
+
+
+def recipe_for(situation: Situation) -> Recipe:
+    facts = situation.facts
+    assert situation.image
+    gpus = tuple(dict.fromkeys(facts.gpus))
+    return situation.image.recipe(
+        [Machine("this host", gpus, expected_version(situation), facts.system.arch)]
+    )
+
+
+def plan(situation: Situation) -> Iterator[Action | Remark]:
+    order, wishes = situation.image, situation.wishes
+    assert order
+    remark = obstacle(situation, "docker")
+    if remark and not (situation.facts.docker and situation.facts.docker.client):
+        yield Remark(STEP, "blocked", remark.text, "Run setup without --image.", "docker-missing")
+        return
+    recipe = recipe_for(situation)
+    yield from (Remark(STEP, "warning", text, id="image-note") for text in recipe.warnings)
+    if situation.facts.image_labels.get(INPUTS_LABEL) == order.digest(recipe):
+        yield Remark(
+            STEP, "kept", f"{wishes.image.tag} has PyTorch {recipe.build} and all else that is asked for"
+        )
+        return
+    index = (
+        [] if recipe.build.on_pypi else [f"{wishes.sources.torch.url or TORCH_URL}/{recipe.build.variant}"]
+    )
+    source = f"; sends {order.source.folder}, {order.source.size / 1e6:.1f} MB" if order.source else ""
+    yield Action(
+        STEP,
+        "build",
+        f"build {wishes.image.tag} with PyTorch {recipe.build}",
+        f"{'; '.join(recipe.reasons)}; about 3 GB to download and 12 GB on disk, half of it cache{source}",
+        root=False,
+        after_proof=True,
+        sources=tuple(map(scrub, (recipe.base, *index, wishes.sources.pypi.url or "PyPI"))),
+    )
