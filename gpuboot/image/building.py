@@ -24,7 +24,7 @@ from gpuboot.steps.compiler import can_compile
 _SECRET_VARIABLE = "GPUBOOT_INDEXES"
 _FIXES = {
     "exec format error": "This engine cannot run that platform's programs. Build on such a host, or set up QEMU.",
-    "resolve source metadata": "Check the base image's name, and that the builder reaches its registry.",
+    "load metadata for": "Check the base image's name, and that the builder reaches its registry.",
     "python-build-standalone": "uv could not download this Python. Name the base image's own with --python.",
     "Temporary failure": "The build has no network. Behind a proxy, set `proxy` in gpuboot.yaml.",
 }
@@ -98,7 +98,7 @@ def _run_buildkit(
     log = BuildLog(operator, _path_tokens(settings))
     if engine.cli(arguments, log, context.as_tar(dockerfile(recipe), source), environment) != 0:
         where = f" at: {log.failed_instruction}" if log.failed_instruction else "."
-        remedy = next((fix for sign, fix in _FIXES.items() if sign in log.last_lines), None)
+        remedy = next((fix for sign, fix in _FIXES.items() if sign in where + log.last_lines), None)
         raise engine.failure("image-build-failed", f"The build failed{where}", log.last_lines, remedy)
 
 

@@ -13,8 +13,11 @@ from gpuboot.interaction import Operator
 _KEPT_LINES = 12
 _INSTRUCTION = re.compile(r"\[[\w/ -]*?\d+/\d+\] +(.*)")
 _PURPOSES = {
+    "debs ca-certificates python3": "Python",
+    "debs g++ python3-dev": "compiler",
     "/var/cache/debs": "apt packages",
     "--target /tools": "uv",
+    "/tmp/unused": "PyTorch's download",
     "uv venv": "PyTorch",
     "uv pip install": "libraries",
     "COPY --chown": "source",

@@ -22,9 +22,6 @@ from gpuboot.libraries import BUILD_TOOLS, indexes
 from gpuboot.settings import TORCH_URL, UV_VERSION
 from gpuboot.templating import render, source_of
 
-_PYTHON_PACKAGES = ("ca-certificates", "python3", "python3-venv")
-_COMPILER_PACKAGES = ("g++", "python3-dev")
-
 
 def dockerfile(recipe: Recipe) -> str:
     build, image, libraries = recipe.build, recipe.wishes.image, recipe.libraries
@@ -39,7 +36,7 @@ def dockerfile(recipe: Recipe) -> str:
         header=_header(recipe),
         base=recipe.base,
         apt_mirror=_apt_mirror(recipe.wishes.sources.ubuntu.url),
-        system_packages=sorted(_PYTHON_PACKAGES + _COMPILER_PACKAGES * (not image.slim)),
+        compiler=not image.slim,
         torch_url=TORCH_URL,
         uv_version=UV_VERSION,
         python=recipe.target.python,

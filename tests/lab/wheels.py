@@ -53,7 +53,13 @@ def write_index(folder):
     links = {}
     for path in sorted((folder / "files").glob("*.whl")):
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
-        link = f'<a href="../files/{quote(path.name)}#sha256={digest}">{path.name}</a>\n'
+        # As on PyPI and PyTorch's index, each wheel's metadata lies beside it.
+        with zipfile.ZipFile(path) as archive:
+            metadata = next(
+                name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)
+            )
+            put(path.with_name(f"{path.name}.metadata"), archive.read(metadata))
+        link = f'<a href="../files/{quote(path.name)}#sha256={digest}" data-core-metadata="true">{path.name}</a>\n'
         links.setdefault(re.sub("_", "-", path.name.split("-")[0]), []).append(link)
     for project, page in links.items():
         put(folder / project / "index.html", "".join(page))

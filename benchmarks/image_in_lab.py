@@ -1,0 +1,140 @@
+"""`image build` beside a plain pip Dockerfile, and the memory that `image ship` takes. Needs the lab.
+
+Run it as root from the checkout: python -m benchmarks.image_in_lab
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from tests.lab.base import PYTHON, import_base
+from tests.lab.host import LabHost
+from tests.lab.image import MIRROR, MIRROR_ADDRESS
+from tests.lab.wheels import real_index
+
+WANTED = ("--cpu", "--torch=2.13.0", f"--python={PYTHON}", "--source=project")
+PEER = f"""\
+FROM ubuntu:24.04
+RUN apt-get update \\
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends {{packages}} \\
+    && apt-get clean && rm -rf /var/lib/apt/lists/*
+RUN python3 -m venv /opt/venv
+ENV PATH=/opt/venv/bin:$PATH
+RUN pip install --no-cache-dir --index-url {MIRROR}/real/whl/cpu --trusted-host {MIRROR_ADDRESS} \\
+    torch==2.13.0+cpu torchvision torchaudio numpy
+COPY . /app
+"""
+FORMS = {
+    "default": ((), "ca-certificates g++ python3 python3-dev python3-venv"),
+    "--slim": (("--slim",), "ca-certificates python3 python3-venv"),
+}
+COUNT_BYTECODE = "find /opt/venv -path '*/torch/*' -name '*.pyc' | wc -l"
+
+
+def cold_build(host: Any, name: str) -> dict[str, float]:
+    host.sh(f"docker rmi {name} || true; docker builder prune --all --force; sync")
+    secret = "--secret id=indexes,src=/root/indexes"
+    began = time.monotonic()
+    host.sh(f"docker build {secret} --tag {name} --file {name}.Dockerfile project")
+    seconds = time.monotonic() - began
+    size = int(host.sh(f"docker image inspect --format '{{{{.Size}}}}' {name}"))
+    return {
+        "seconds": seconds,
+        "mb": size / 1e6,
+        "pyc": int(host.sh(f'docker run --rm {name} sh -c "{COUNT_BYTECODE}"')),
+    }
+
+
+def compare_builds(host: Any, form: str, runs: int) -> bool:
+    flags, packages = FORMS[form]
+    (host.root / "root/ours.Dockerfile").write_text(host.gpuboot("image", "render", *WANTED, *flags).out)
+    (host.root / "root/peer.Dockerfile").write_text(PEER.format(packages=packages))
+    samples = [{name: cold_build(host, name) for name in ("ours", "peer")} for _ in range(runs)]
+    ours, peer = (
+        {key: statistics.median(s[name][key] for s in samples) for key in samples[0][name]}
+        for name in samples[0]
+    )
+    ratio = ours["seconds"] / peer["seconds"]
+    print(
+        f"{form}: first build {ours['seconds']:.1f} s against {peer['seconds']:.1f} s, ratio {ratio:.2f} (at most 0.75)"
+    )
+    print("  each pair:", *(f"{each['ours']['seconds'] / each['peer']['seconds']:.2f}" for each in samples))
+    print(
+        f"  {ours['mb']:.0f} MB against {peer['mb']:.0f} MB; {ours['pyc']:.0f} and {peer['pyc']:.0f} compiled files in torch"
+    )
+    return ratio <= 0.75 and ours["mb"] <= peer["mb"] and ours["pyc"] >= peer["pyc"]
+
+
+def whole_command(host: Any) -> None:
+    host.sh("docker builder prune --all --force")
+    for what in ("first `image build`, with its proof", "again, after a change to the source"):
+        (host.config.parent / "project/train.py").write_text(f"print({what!r})\n")
+        began = time.monotonic()
+        outcome = host.gpuboot("image", "build", "root@lab", *WANTED, "--tag=app")
+        assert outcome.code == 0, outcome
+        print(f"{what}: {time.monotonic() - began:.1f} s")
+
+
+def agents_peak_mb() -> float:
+    peaks = [0.0]
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if (
+                b"@gpuboot" in (process / "cmdline").read_bytes()
+                and (process / "comm").read_text() == "python3\n"
+            ):
+                peaks.append(int((process / "status").read_text().split("VmHWM:")[1].split()[0]) / 1e3)
+        except (OSError, IndexError):
+            continue
+    return max(peaks)
+
+
+def ship(host: Any, megabytes: int) -> bool:
+    """Random bytes, which no compression makes smaller."""
+    name = f"noise:{megabytes}"
+    host.sh(
+        f"cd /var/lib/docker; head -c {megabytes}000000 /dev/urandom > noise; tar c noise | docker import - {name}; rm noise"
+    )
+    began, agents = time.monotonic(), 0.0
+    process = host.start("image", "ship", name, "--from=root@lab", "--to=root@lab2", "--json")
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        agents = max(agents, agents_peak_mb())
+        time.sleep(0.5)
+    seconds, peak = time.monotonic() - began, ended[2].ru_maxrss / 1e3
+    assert json.loads(process.stdout.read())["status"] == "ok"
+    print(
+        f"ship {megabytes} MB: {seconds:.0f} s, controller {peak:.0f} MB, agent {agents:.0f} MB (under 150)"
+    )
+    return max(peak, agents) < 150
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=3)
+    runs, index = parser.parse_args().runs, real_index()
+    with LabHost(gpus=()) as host, LabHost(gpus=(), beside=host) as second:
+        for each in (host, second):
+            each.install("docker.io", "docker-cli", "docker-buildx")
+        import_base(host)
+        host.mirror.folders += (index,)
+        host.sources["torch"] = f"{MIRROR}/real/whl"
+        host.configure()
+        (host.config.parent / "project").mkdir()
+        host.sh(
+            f"mkdir project; printf 'UV_DEFAULT_INDEX={MIRROR}/pypi/simple\\nTORCH_INDEX={MIRROR}/real/whl' > indexes"
+        )
+        met = [compare_builds(host, form, runs) for form in FORMS][:1]  # the target is the default's
+        whole_command(host)
+        met += [ship(host, megabytes) for megabytes in (200, 2000)]
+    sys.exit(0 if all(met) else 1)
+
+
+if __name__ == "__main__":
+    main()
