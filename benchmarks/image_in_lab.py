@@ -56,15 +56,14 @@ def compare_builds(host: Any, form: str, runs: int) -> bool:
     flags, packages = FORMS[form]
     (host.root / "root/ours.Dockerfile").write_text(host.gpuboot("image", "render", *WANTED, *flags).out)
     (host.root / "root/peer.Dockerfile").write_text(PEER.format(packages=packages))
-    samples = [{name: cold_build(host, name) for name in ("ours", "peer")} for _ in range(runs)]
+    # The first pair only warms the page cache.
+    samples = [{name: cold_build(host, name) for name in ("ours", "peer")} for _ in range(runs + 1)][1:]
     ours, peer = (
         {key: statistics.median(s[name][key] for s in samples) for key in samples[0][name]}
         for name in samples[0]
     )
     ratio = ours["seconds"] / peer["seconds"]
-    print(
-        f"{form}: first build {ours['seconds']:.1f} s against {peer['seconds']:.1f} s, ratio {ratio:.2f} (at most 0.75)"
-    )
+    print(f"{form}: {ours['seconds']:.1f} s against {peer['seconds']:.1f} s, ratio {ratio:.2f}")
     print("  each pair:", *(f"{each['ours']['seconds'] / each['peer']['seconds']:.2f}" for each in samples))
     print(
         f"  {ours['mb']:.0f} MB against {peer['mb']:.0f} MB; {ours['pyc']:.0f} and {peer['pyc']:.0f} compiled files in torch"
@@ -99,9 +98,8 @@ def agents_peak_mb() -> float:
 def ship(host: Any, megabytes: int) -> bool:
     """Random bytes, which no compression makes smaller."""
     name = f"noise:{megabytes}"
-    host.sh(
-        f"cd /var/lib/docker; head -c {megabytes}000000 /dev/urandom > noise; tar c noise | docker import - {name}; rm noise"
-    )
+    make = f"head -c {megabytes}000000 /dev/urandom > noise"
+    host.sh(f"cd /var/lib/docker; {make}; tar c noise | docker import - {name}; rm noise")
     began, agents = time.monotonic(), 0.0
     process = host.start("image", "ship", name, "--from=root@lab", "--to=root@lab2", "--json")
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
@@ -118,7 +116,8 @@ def ship(host: Any, megabytes: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
-    runs, index = parser.parse_args().runs, real_index()
+    parser.add_argument("--slim", action="store_true", help="Compare the builds without a compiler.")
+    options, index = parser.parse_args(), real_index()
     with LabHost(gpus=()) as host, LabHost(gpus=(), beside=host) as second:
         for each in (host, second):
             each.install("docker.io", "docker-cli", "docker-buildx")
@@ -130,7 +129,7 @@ def main() -> None:
         host.sh(
             f"mkdir project; printf 'UV_DEFAULT_INDEX={MIRROR}/pypi/simple\\nTORCH_INDEX={MIRROR}/real/whl' > indexes"
         )
-        met = [compare_builds(host, form, runs) for form in FORMS][:1]  # the target is the default's
+        met = [compare_builds(host, "--slim" if options.slim else "default", options.runs)]
         whole_command(host)
         met += [ship(host, megabytes) for megabytes in (200, 2000)]
     sys.exit(0 if all(met) else 1)

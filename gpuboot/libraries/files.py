@@ -45,7 +45,7 @@ def read_libraries(packages: Sequence[str], files: Sequence[str]) -> Libraries:
     for path in files:
         reader.read(path)
     for text in packages:
-        reader.line(text.strip(), "--with", ".")
+        reader.line(text.strip(" "), "--with", ".")
     found = reader.found
     if any(pin.name == "torch" for pin in found.pins):
         frozen = [
