@@ -65,9 +65,8 @@ def compare_builds(host: Any, form: str, runs: int) -> bool:
     ratio = ours["seconds"] / peer["seconds"]
     print(f"{form}: {ours['seconds']:.1f} s against {peer['seconds']:.1f} s, ratio {ratio:.2f}")
     print("  each pair:", *(f"{each['ours']['seconds'] / each['peer']['seconds']:.2f}" for each in samples))
-    print(
-        f"  {ours['mb']:.0f} MB against {peer['mb']:.0f} MB; {ours['pyc']:.0f} and {peer['pyc']:.0f} compiled files in torch"
-    )
+    print(f"  {ours['mb']:.0f} MB against {peer['mb']:.0f} MB")
+    print(f"  compiled files in torch: {ours['pyc']:.0f} and {peer['pyc']:.0f}")
     return ratio <= 0.75 and ours["mb"] <= peer["mb"] and ours["pyc"] >= peer["pyc"]
 
 

@@ -124,7 +124,7 @@ def test_an_image_for_the_gpus_and_each_way_to_fail(boot):
     host.install_driver()
     old.install_driver("580-server")
     assert "docker-missing" in image(host, "build", "ops@lab").findings
-    assert host.setup("--only=toolkit,docker").code == 0
+    assert host.setup("--only=hold,toolkit,docker").code == 0
     import_base(host)
 
     wanted = (f"--python={PYTHON}", "--with=serves-models", "--healthcheck", "--tag=app")
