@@ -6,8 +6,8 @@ Run it as root from the checkout: python -m benchmarks.image_in_lab
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
-import os
 import statistics
 import sys
 import time
@@ -80,17 +80,13 @@ def whole_command(host: Any) -> None:
         print(f"{what}: {time.monotonic() - began:.1f} s")
 
 
-def agents_peak_mb() -> float:
+def peaks_mb(mark: bytes) -> float:
+    """The most memory that any Python with this in its command line has held so far."""
     peaks = [0.0]
     for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if (
-                b"@gpuboot" in (process / "cmdline").read_bytes()
-                and (process / "comm").read_text() == "python3\n"
-            ):
+        with contextlib.suppress(OSError, IndexError):
+            if mark in (process / "cmdline").read_bytes() and "python" in (process / "comm").read_text():
                 peaks.append(int((process / "status").read_text().split("VmHWM:")[1].split()[0]) / 1e3)
-        except (OSError, IndexError):
-            continue
     return max(peaks)
 
 
@@ -99,12 +95,12 @@ def ship(host: Any, megabytes: int) -> bool:
     name = f"noise:{megabytes}"
     make = f"head -c {megabytes}000000 /dev/urandom > noise"
     host.sh(f"cd /var/lib/docker; {make}; tar c noise | docker import - {name}; rm noise")
-    began, agents = time.monotonic(), 0.0
+    began, peak, agents = time.monotonic(), 0.0, 0.0
     process = host.start("image", "ship", name, "--from=root@lab", "--to=root@lab2", "--json")
-    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        agents = max(agents, agents_peak_mb())
-        time.sleep(0.5)
-    seconds, peak = time.monotonic() - began, ended[2].ru_maxrss / 1e3
+    while process.poll() is None:
+        peak, agents = max(peak, peaks_mb(name.encode())), max(agents, peaks_mb(b"@gpuboot"))
+        time.sleep(0.2)
+    seconds = time.monotonic() - began
     assert json.loads(process.stdout.read())["status"] == "ok"
     print(
         f"ship {megabytes} MB: {seconds:.0f} s, controller {peak:.0f} MB, agent {agents:.0f} MB (under 150)"

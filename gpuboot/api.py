@@ -29,11 +29,14 @@ def setup(
     cpu: bool | None = None,
     only: Sequence[str] = (),
     skip: Sequence[str] = (),
+    packages: Sequence[str] = (),
+    requirements: Sequence[PathName] = (),
     config: PathName | None = None,
 ) -> Report:
     """As `gpuboot setup`. Nothing changes without `yes=True`. Other settings go in `config`."""
     flags = {"yes": yes, "torch": torch, "python": python, "env": env, "driver": driver, "cpu": cpu}
-    wishes, access = load({**flags, "image": None, "only": only, "skip": skip}, config)
+    lists = {"only": only, "skip": skip, "with": packages, "requirements": requirements}
+    wishes, access = load({**flags, **lists, "image": None}, config)
     return Report(commands.setup(hosts, (), wishes, access, dry_run, Operator()))
 
 

@@ -53,7 +53,7 @@ def examine(host: Host, wishes: Wishes, operator: Operator, report: HostReport) 
 
     results = []
     if asked.level == "full":
-        results.append(load("full", (len(sound) + 11) * asked.timeout, environment=wishes.env))
+        results.append(load("full", (len(sound) + 11) * asked.timeout, environment=wishes.named_env))
     if asked.burn:
         results.append(load("burn", asked.burn + 3 * asked.timeout, seconds=asked.burn))
     # The load is what brings out ECC errors and Xids, so read again.

@@ -14,7 +14,7 @@ from gpuboot.errors import UsageError
 from gpuboot.facts import Facts, parse
 from gpuboot.facts.pasted import read_pasted
 from gpuboot.facts.python import Environment
-from gpuboot.fleet import connected, host_named, over_hosts
+from gpuboot.fleet import only_host, over_hosts
 from gpuboot.host import Host
 from gpuboot.interaction import Operator
 from gpuboot.report import HostReport
@@ -30,17 +30,15 @@ def setup(
     dry_run: bool,
     operator: Operator,
 ) -> list[HostReport]:
-    from gpuboot.image.order import Order
     from gpuboot.runner import loop
-    from gpuboot.steps.plan import Situation
 
     if files and not dry_run:
         raise UsageError("--from gives a plan, and cannot change a host.", "Add --dry-run.")
-    wishes = _anchored(wishes, hosts or files)
-    image = Order(wishes) if "image" in wishes.steps else None
+    wishes = anchored(wishes, hosts or files)
+    goal = loop.Goal(wishes)
 
     def live(host: Host, report: HostReport) -> None:
-        run = loop.Setup(host, wishes, image, access.sudo_password, operator, report)
+        run = loop.Setup(host, goal, access.sudo_password, operator, report)
         run.preview() if dry_run else run.run()
 
     def saved(facts: Facts, report: HostReport) -> None:
@@ -50,11 +48,11 @@ def setup(
             )
         if facts.environment and wishes.env not in (facts.environment.asked, facts.environment.path):
             operator.say(f"The snapshot shows {facts.environment.asked}, so {wishes.env} is planned as new.")
-            facts = replace(facts, environment=Environment(wishes.env, wishes.env))
+            facts = replace(facts, environment=Environment(wishes.env, wishes.env, extras=wishes.env))
         no_root = (
             (facts.sudo.why_not, "Run setup as root.") if facts.sudo and facts.sudo.mode == "none" else None
         )
-        loop.dry_run(Situation(facts, wishes, no_root=no_root, image=image), operator, report)
+        loop.dry_run(replace(goal.on(facts), no_root=no_root), operator, report)
 
     return _over_files(files, hosts, saved, operator) if files else over_hosts(hosts, access, live, operator)
 
@@ -62,7 +60,7 @@ def setup(
 def check(
     hosts: Sequence[str], files: Sequence[str], wishes: Wishes, access: Access, operator: Operator
 ) -> list[HostReport]:
-    asked, wishes = wishes.check, _anchored(wishes, hosts)
+    asked, wishes = wishes.check, anchored(wishes, hosts)
     if (asked.passive or files) and asked.loads_gpus:
         reason = "--from has no GPU to load" if files else "--passive makes no context"
         raise UsageError(f"{reason}, so it cannot go with --level full or --burn.")
@@ -78,22 +76,23 @@ def check(
 
 
 def snapshot(name: str | None, wishes: Wishes, access: Access, operator: Operator) -> dict[str, Any]:
+    from gpuboot.libraries.choice import Chooser
     from gpuboot.redact import redact
     from gpuboot.runner.survey import Survey
 
-    wishes = replace(_anchored(wishes, [name] if name else []), cpu=False)
-    with connected(host_named(name, access, operator)) as host:
-        survey = Survey(host, wishes, access.sudo_password)
+    wishes = replace(anchored(wishes, [name] if name else []), cpu=False)
+    with only_host(name, access, operator) as host:
+        survey = Survey(host, wishes, access.sudo_password, Chooser())
         survey.first_look()
         survey.sections |= snapshots.gather(host, snapshots.KERNEL_LOG_SECTION)
     return snapshots.document(redact(survey.sections))
 
 
-def _anchored(wishes: Wishes, elsewhere: Sequence[str]) -> Wishes:
+def anchored(wishes: Wishes, elsewhere: Sequence[str]) -> Wishes:
     """A relative --env starts at the current folder here, and at the home folder on a host."""
     return (
         wishes
-        if elsewhere or wishes.env.startswith("~")
+        if elsewhere or wishes.env.startswith(("~", "conda:"))
         else replace(wishes, env=os.path.abspath(wishes.env))
     )
 

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from gpuboot.errors import GpubootError, UsageError
+from gpuboot.errors import GpubootError, NoVerdict, UsageError
 from gpuboot.host import Host
 from gpuboot.interaction import Operator
 from gpuboot.report import HostReport
@@ -30,6 +30,30 @@ def connected(host: Host) -> Iterator[Host]:
 
 
 @contextlib.contextmanager
+def only_host(name: str | None, access: Access, operator: Operator) -> Iterator[Host]:
+    """Connected, for a command that has no report to put an error in."""
+    host = host_named(name, access, operator)
+    try:
+        with connected(host):
+            yield host
+    except NoVerdict as error:
+        error.message, error.fix = (
+            f"{host.name}: {_for(host, error.message)}",
+            error.fix and _for(host, error.fix),
+        )
+        raise
+
+
+def _for(host: Host, text: str) -> str:
+    """Pasted without the host, advice would set up the wrong machine."""
+    return (
+        text
+        if host.transport.is_local
+        else text.replace("`gpuboot setup", f"`gpuboot setup {shlex.quote(host.name)}")
+    )
+
+
+@contextlib.contextmanager
 def reporting(report: HostReport) -> Iterator[None]:
     """What goes wrong on one host goes into its report, and stops no other host."""
     try:
@@ -41,11 +65,7 @@ def reporting(report: HostReport) -> Iterator[None]:
 
 
 def show(host: Host, report: HostReport, operator: Operator) -> None:
-    if not host.transport.is_local:  # pasted without the host, a fix would set up the wrong machine
-        command = f"`gpuboot setup {shlex.quote(host.name)}"
-        report.findings = [
-            replace(f, fix=f.fix and f.fix.replace("`gpuboot setup", command)) for f in report.findings
-        ]
+    report.findings = [replace(each, fix=each.fix and _for(host, each.fix)) for each in report.findings]
     operator.show_report(report)
 
 

@@ -34,9 +34,12 @@ def redact(sections: Sections) -> Sections:
     log = sections.get("kernel_log", {})
     if "text" in log:
         log["text"] = re.sub(r"(?i)(serial number(?::| is) |name=)[^,\s]+", rf"\1{REDACTED}", log["text"])
-    environment = sections.get("environment", {})
-    if environment.get("activate"):  # people export their tokens in there
-        environment["activate"] = "\n".join(re.findall(r"(?m)^.*# gpuboot$", environment["activate"]))
+    for environment in (
+        sections.get("environment", {}),
+        *sections.get("other_environments", {}).get("found", ()),
+    ):
+        if environment.get("activate"):  # people export their tokens in there
+            environment["activate"] = "\n".join(re.findall(r"(?m)^.*# gpuboot$", environment["activate"]))
     sources = sections.get("apt", {}).get("sources", {})
     sources.update({path: re.sub(r"(?m)#.*$", "#", text) for path, text in sources.items()})
 

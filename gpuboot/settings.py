@@ -11,6 +11,7 @@ from gpuboot.compat.gpus import Gpu
 from gpuboot.compat.wishes import TorchWish
 
 DEFAULT_ENVIRONMENT = "~/.gpuboot/env"
+TENSORFLOW_ENVIRONMENT = "~/.gpuboot/tensorflow"
 TORCH_URL = "https://download.pytorch.org/whl"
 UV_VERSION = "0.13.15"
 GPU_SECONDS = 60  # without persistence mode, waking eight GPUs can take half of this
@@ -37,6 +38,11 @@ class Source:
     url: str | None = None
     key: str | None = None
     fingerprint: str | None = None
+    arm_url: str | None = None  # Ubuntu's archive for arm64 lies elsewhere
+    flat: bool = False  # a page of links for each PyTorch variant, and not an index
+
+    def url_for(self, arch: str) -> str | None:
+        return self.arm_url if self.arm_url and arch == "aarch64" else self.url
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,9 @@ class Sources:
     pypi: Source = Source()
     torch: Source = Source()
     python: Source = Source()
+    conda: Source = Source()
+    cuda: Source = Source()
+    pyg: Source = Source()
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,7 @@ class Wishes:
     torch: TorchWish = field(default_factory=TorchWish)
     python: str | None = None
     env: str = DEFAULT_ENVIRONMENT
+    env_named: bool = False  # if not, gpuboot may put it elsewhere, or adopt another
     driver: DriverVersion | None = None
     cpu: bool = False
     named_gpus: tuple[Gpu, ...] = ()
@@ -106,6 +116,10 @@ class Wishes:
     yes: bool = False
     interrupt: bool = False
     no_reboot: bool = False
+
+    @property
+    def named_env(self) -> str | None:
+        return self.env if self.env_named else None
 
     @property
     def proxies(self) -> dict[str, str]:

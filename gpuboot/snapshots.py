@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -13,7 +14,7 @@ from gpuboot.errors import UsageError
 from gpuboot.facts.activity import WORK_PATTERNS
 from gpuboot.facts.apt import WATCHED_FILES
 from gpuboot.host import Host
-from gpuboot.settings import GPU_SECONDS
+from gpuboot.settings import GPU_SECONDS, Wishes
 
 FORMAT_VERSION = 1
 # A context takes hundreds of MiB, so none is made on a GPU that is in use with less than this free.
@@ -54,12 +55,16 @@ def matmul_section(timeout: float, only: list[int] | None) -> dict[str, Section]
     return {"matmul": Section("gpu.proofs.driver", args, 3 * timeout + 5)}
 
 
-def python_sections(environment: str) -> dict[str, Section]:
+def python_sections(wishes: Wishes, packages: Sequence[str]) -> dict[str, Section]:
+    """`packages` are those whose versions matter, beside the frameworks."""
+    own = {"path": wishes.env, "named": wishes.env_named, "libraries": packages}
+    others = {"other_environments": Section("sections.environment.others", {"libraries": packages})}
     return {
+        **(others if "torch" in wishes.steps and not (wishes.env_named or wishes.cpu) else {}),
         **SYSTEM_SECTION,
         "locks": Section("sections.system.locks"),
         "interpreters": Section("sections.python.interpreters"),
-        "environment": Section("sections.python.environment", {"path": environment}),
+        "environment": Section("sections.environment.environment", own),
         "pip": Section("sections.python.pip"),
     }
 
@@ -74,10 +79,10 @@ def processes_section(environment: str) -> dict[str, Section]:
     return {"processes": Section("sections.processes.processes", args, wants_root=True)}
 
 
-def setup_sections(environment: str) -> dict[str, Section]:
+def setup_sections(wishes: Wishes, packages: Sequence[str]) -> dict[str, Section]:
     return {
         **gpu_sections(),
-        **python_sections(environment),
+        **python_sections(wishes, packages),
         **_CUDA_SECTION,
         "modules": Section("sections.hardware.modules", wants_root=True),
         "apt": Section("sections.packages.apt", {"files": list(WATCHED_FILES)}),

@@ -33,7 +33,7 @@ def run(
             shell.agent_command(), env, stdin=subprocess.PIPE, stdout=log, stderr=log, pass_fds=[lock]
         )
     os.close(lock)
-    _leave_login_session(job.pid)
+    leave_login_session(job.pid)
     assert job.stdin
     job.stdin.write(bundle.request("jobs.work", {"ops": ops, "status": f"{stem}.json"}, attached=False))
     job.stdin.close()
@@ -54,7 +54,7 @@ def run(
     return {"error": status["error"], "log": f"{stem}.log", "not_now": status.get("exit_status") == NOT_NOW}
 
 
-def _leave_login_session(pid: int) -> None:
+def leave_login_session(pid: int) -> None:
     """Move the job to a systemd scope of its own: logind can be set to kill a session at logout."""
     if os.geteuid() == 0 and os.path.isdir("/run/systemd/system"):
         manager = [

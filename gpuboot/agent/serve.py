@@ -56,7 +56,7 @@ def describe(error: Exception) -> str:
 
 def serve() -> NoReturn:
     request = json.loads(sys.stdin.buffer.readline())
-    os.umask(0o022)
+    shell.login_umask = os.umask(0o022)
     if request["attached"]:
         threading.Thread(target=_listen, daemon=True).start()
         if request["patience"]:
@@ -101,4 +101,6 @@ def _watch_caller(patience: float) -> None:
 
 def _leave() -> NoReturn:
     shell.kill_children()
+    for tidy in shell.at_exit:
+        tidy()
     os._exit(0)  # a normal exit would wait for threads that are stuck in the driver

@@ -20,6 +20,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 _children: set[int] = set()
 ever_started: set[int] = set()
+at_exit: list[Callable[[], object]] = []  # the agent ends with os._exit, which skips `atexit`
+login_umask = 0o022
 
 
 class Failure(Exception):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from gpuboot.compat.builds import kernels_cover
+from gpuboot.compat.gpus import Gpu
 from gpuboot.compat.requirements import FAMILY
 from gpuboot.facts import Facts
 from gpuboot.facts.cuda import Outcome, Proof
 from gpuboot.report import ROUTES, Finding, Proven, Skipped
 
-Route = Literal["driver", "pytorch", "container"]
+Route = Literal["driver", "pytorch", "tensorflow", "container"]
 _FIXES = {
     "SYSTEM_NOT_READY": "Start Fabric Manager, in the driver's version: `gpuboot setup` does.",
     "STUB_LIBRARY": "Take CUDA's stubs folder off LD_LIBRARY_PATH.",
@@ -49,15 +51,24 @@ def judge(proof: Proof, route: Route, detail: str | None = None) -> Iterator[Fin
         )
 
 
-def judge_pytorch(proof: Proof, build: str, import_fix: str) -> Iterator[Finding | Skipped | Proven]:
+def judge_framework(
+    proof: Proof, route: Route, build: str, libraries: Sequence[str] = (), required: Sequence[str] = ()
+) -> Iterator[Finding | Skipped | Proven]:
     """The matmul, the imports beside it, and torch.compile."""
-    yield from judge(proof, "pytorch", build)
+    yield from judge(proof, route, build)
+    errors = {name: error for outcome in proof.outcomes for name, error in outcome.import_errors.items()}
+    for name, error in errors.items():
+        if name in FAMILY:
+            fix = f"Uninstall {name} from the environment, and gpuboot installs the one that fits."
+            yield Finding(f"{name}-mismatch", "fail", f"{name} cannot be imported.", error, fix)
+        else:
+            yield Finding(
+                "import-failed", "fail" if name in required else "warn", f"{name} cannot be imported.", error
+            )
+    leader = next((outcome for outcome in proof.outcomes if not outcome.skipped), None)  # it alone imports
+    if libraries and leader and leader.wrong is not None:
+        yield Proven("imports", sum(name not in errors for name in libraries), len(libraries), "cpu")
     for outcome in proof.outcomes:
-        for name, error in outcome.import_errors.items():
-            if name in FAMILY:
-                yield Finding(f"{name}-mismatch", "fail", f"{name} cannot be imported.", error, import_fix)
-            else:
-                yield Finding("import-failed", "warn", f"{name} cannot be imported.", error, import_fix)
         if outcome.compiled and outcome.compiled.correct:
             yield Proven("torch.compile", 1, 1)
         elif outcome.compiled and outcome.compiled.wrong:
@@ -66,6 +77,21 @@ def judge_pytorch(proof: Proof, build: str, import_fix: str) -> Iterator[Finding
             yield Finding(
                 "torch-compile-failed", "warn", "torch.compile does not work.", outcome.compiled.detail
             )
+
+
+def judge_kernels(proof: Proof, targets: Sequence[Gpu]) -> Iterator[Finding | Proven]:
+    """By what the installed PyTorch says of itself, and not by gpuboot's tables."""
+    kernels = next((outcome.kernels for outcome in proof.outcomes if outcome.kernels is not None), None)
+    known = [gpu for gpu in dict.fromkeys(targets) if gpu.sm]
+    if kernels is None or not known:
+        return
+    lacking = [gpu for gpu in known if gpu.sm and not kernels_cover(kernels, gpu.sm)]
+    if lacking:
+        summary = f"This PyTorch has no kernels for {', '.join(map(str, lacking))}."
+        evidence = f"It is compiled for {' '.join(f'sm_{sm}' for sm in kernels) or 'no GPU'}."
+        yield Finding("torch-lacks-kernels", "fail", summary, evidence, "Name another build with --torch.")
+    else:
+        yield Proven("kernels", len(known), len(known), detail=", ".join(map(str, known)))
 
 
 def failure(outcome: Outcome, where: str) -> Finding:

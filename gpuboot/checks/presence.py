@@ -30,7 +30,9 @@ def any_gpu(facts: Facts) -> Iterator[Finding]:
         evidence = f"{len(facts.pci.passed_through)} are bound to vfio-pci, for virtual machines."
     elif facts.system.kind == "wsl":
         evidence = "WSL gets its GPU from NVIDIA's Windows driver, and has none from it."
-    fix = "`gpuboot setup --cpu` installs PyTorch and proves it on the CPU."
+    fix = "`gpuboot setup --cpu` installs PyTorch for the CPU; `--gpu NAME` prepares for a GPU that comes later."
+    if facts.system.kind == "colab":
+        fix = "Choose a runtime with a GPU: Runtime > Change runtime type, or `colab new --gpu T4`."
     yield Finding("no-nvidia-gpu", "fail", "This host has no NVIDIA GPU.", evidence or facts.smi.error, fix)
 
 

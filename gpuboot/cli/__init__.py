@@ -10,16 +10,21 @@ import click
 
 from gpuboot import __version__
 from gpuboot.cli.check import check
+from gpuboot.cli.copy import copy
 from gpuboot.cli.image import image
+from gpuboot.cli.jupyter import jupyter
 from gpuboot.cli.match import match
+from gpuboot.cli.run import run
 from gpuboot.cli.setup import setup
 from gpuboot.cli.snapshot import snapshot
 
 INTERRUPTED = 130
+RUN_FAILED = 255  # every other code may be the command's own
 
 
 @click.group(
-    commands=[setup, check, match, image, snapshot], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[setup, check, match, image, run, copy, jupyter, snapshot],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="gpuboot %(version)s")
 def gpuboot() -> None:
@@ -63,6 +68,8 @@ def _place(error: Exception) -> str:
 
 
 def _leave(message: str, code: int) -> NoReturn:
+    if sys.argv[1:2] == ["run"]:
+        sys.exit(code if code == INTERRUPTED else RUN_FAILED)
     # From the raw arguments, since the error may be that they could not be parsed.
     if "--json" in sys.argv[1:]:
         click.echo(json.dumps({"schema": 1, "status": "unknown", "error": message, "hosts": []}, indent=2))

@@ -38,7 +38,7 @@ from gpuboot.cli import options
 )
 @options.as_json
 @options.strict
-@options.env
+@options.current_env
 @options.connection
 def check(
     hosts: tuple[str, ...],

@@ -17,6 +17,7 @@ _target = options.several(
     options.switch("--cpu", "An image for no GPU, with PyTorch's CPU build."),
     options.torch,
     click.option("--python", metavar="VERSION", help="[default: the base image's]"),
+    options.mirror,
     options.libraries,
     options.switch("--devel", "Start from an nvidia/cuda devel image, to compile extensions."),
     options.image_contents,

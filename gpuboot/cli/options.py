@@ -15,7 +15,12 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 strict = click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
-env = click.option("--env", metavar="FOLDER", help="The virtual environment.  [default: ~/.gpuboot/env]")
+env = click.option("--env", metavar="FOLDER|conda:NAME", help="The environment.  [default: ~/.gpuboot/env]")
+current_env = click.option(
+    "--env", metavar="FOLDER|conda:NAME", help="The environment.  [default: the one last set up]"
+)
+folder = click.option("-C", "--folder", metavar="FOLDER", help="Start in this folder on the host.")
+mirror = click.option("--mirror", metavar="ustc|tuna|aliyun", help="Download from this mirror in China.")
 torch = click.option(
     "--torch", metavar="VERSION", help="Such as 2.11, 2.11.0+cu128 or cu126.  [default: the newest that runs]"
 )

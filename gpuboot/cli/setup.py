@@ -22,6 +22,9 @@ _STEPS = "driver, hold, fabric-manager, toolkit, docker, compiler, torch"
 @options.env
 @click.option("--driver", metavar="BRANCH", help="The branch to install where no driver works.")
 @options.switch("--cpu", "Only PyTorch, proven on the CPU: no GPU, root or system change.")
+@options.gpu("Prepare for this GPU, on a host that is running without it.")
+@click.option("--framework", metavar="pytorch|tensorflow", help="[default: pytorch]")
+@options.mirror
 @options.libraries
 @options.switch("--devel", "Add the nvcc that fits this PyTorch, to compile extensions.")
 @options.switch("--image", "Put PyTorch in a container image, and not in an environment.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import time
@@ -34,7 +35,9 @@ class Terminal(Operator):
         plan_is_result: bool = False,
         silent: bool = False,
     ) -> None:
-        self.interactive = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+        # A notebook's `!` gives a terminal that cannot redraw lines, and in Jupyter nobody can type on it.
+        self._has_screen = sys.stderr.isatty() and "JPY_PARENT_PID" not in os.environ
+        self.interactive = bool(sys.stdin and sys.stdin.isatty() and self._has_screen)
         self._layout, self._plan_is_result = layout, plan_is_result
         self._silent = silent  # no progress
         self._lock = threading.RLock()
@@ -73,7 +76,7 @@ class Terminal(Operator):
         if self._silent:
             return
         with self._lock:
-            if step not in self._running and not sys.stderr.isatty():
+            if step not in self._running and not self._has_screen:
                 write(f"  … {safe(text)}", err=True)
             began = self._running.get(step, (time.monotonic(), ""))[0]
             self._running = {**self._running, step: (began, text)}
@@ -97,7 +100,7 @@ class Terminal(Operator):
             self._draw()
 
     def _draw(self) -> None:
-        if self._running and not self._live and sys.stderr.isatty():
+        if self._running and not self._live and self._has_screen:
             from rich.console import Console
             from rich.live import Live
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gpuboot.config.file import ConfigFile
+from gpuboot.config.mirrors import with_mirror
 from gpuboot.config.values import REPEATED, SINGLE
 from gpuboot.errors import UsageError
-from gpuboot.settings import STEPS, Access, CheckWishes, ImageWishes, Wishes
+from gpuboot.settings import STEPS, TENSORFLOW_ENVIRONMENT, Access, CheckWishes, ImageWishes, Sources, Wishes
 
 DEFAULT_FILE = "gpuboot.yaml"
 Group = TypeVar("Group", CheckWishes, ImageWishes)
@@ -31,17 +32,10 @@ def load(flags: Mapping[str, Any], config: str | os.PathLike[str] | None) -> tup
         else:
             values[name] = SINGLE[name](str(value))
 
-    steps = frozenset(values.pop("only", None) or STEPS) - frozenset(values.pop("skip", ()))
-    if values.get("cpu"):
-        steps &= {"torch"}
-    if values.pop("image", False) and "image" in flags:  # only `setup` has that flag
-        if values.get("cpu"):
-            raise UsageError(
-                "--cpu changes no system, so it cannot go with --image.", "Use `gpuboot image build --cpu`."
-            )
-        steps = steps - {"compiler", "torch"} | {"image"}
-    if not steps:
-        raise UsageError("No step is left to run.", "Look at --only, --skip and --cpu.")
+    values["env_named"] = "env" in values
+    if mirror := values.pop("mirror", None):
+        values["sources"] = with_mirror(values.get("sources", Sources()), mirror)
+    steps = _steps(values, is_setup="image" in flags)
     ssh_password, ssh_file = values.pop("ssh_password_file", (None, None))
     sudo_password, sudo_file = values.pop("sudo_password_file", (None, None))
     private = (path, ssh_file, sudo_file, *values.get("identity", ()))
@@ -62,6 +56,28 @@ def load(flags: Mapping[str, Any], config: str | os.PathLike[str] | None) -> tup
     gpus = values.pop("gpu", ())
     wishes = Wishes(steps, check=check, image=image, named_gpus=gpus, config_file=path, **libraries, **values)
     return wishes, access
+
+
+def _steps(values: dict[str, Any], is_setup: bool) -> frozenset[str]:
+    """Those that a user can name, and those that come with or in place of `torch`."""
+    steps = frozenset(values.pop("only", None) or STEPS) - frozenset(values.pop("skip", ()))
+    image, tensorflow = values.pop("image", False), values.pop("framework", None) == "tensorflow"
+    if values.get("cpu"):
+        steps &= {"torch"}
+    if tensorflow and is_setup and (image or values.get("devel") or "torch" in values):
+        raise UsageError("--torch, --devel and --image are about PyTorch, so they cannot go with TensorFlow.")
+    if image and is_setup:
+        if values.get("cpu"):
+            raise UsageError(
+                "--cpu changes no system, so it cannot go with --image.", "Use `gpuboot image build --cpu`."
+            )
+        return steps - {"compiler", "torch"} | {"image"}
+    if not steps:
+        raise UsageError("No step is left to run.", "Look at --only, --skip and --cpu.")
+    if "torch" in steps and tensorflow:
+        values.setdefault("env", TENSORFLOW_ENVIRONMENT)
+        return steps - {"compiler", "torch"} | {"tensorflow", "libraries"}
+    return steps | {"libraries", *["nvcc"] * values.get("devel", False)} if "torch" in steps else steps
 
 
 def _take(group: type[Group], values: dict[str, Any]) -> Group:

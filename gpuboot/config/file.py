@@ -84,7 +84,9 @@ class ConfigFile:
 
     def _source(self, name: str, node: Any) -> Source:
         parsers = (
-            {"url": apt_url, "key": url, "fingerprint": fingerprint} if name in APT_SOURCES else {"url": url}
+            {"url": apt_url, "key": url, "fingerprint": fingerprint}
+            if name in APT_SOURCES
+            else {"url": apt_url if name == "conda" else url}
         )
         if node.id == "scalar":
             return Source(self._value(node, parsers["url"]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,6 +13,7 @@ from gpuboot.compat.drivers import DriverVersion
 from gpuboot.compat.expectation import Expectation
 from gpuboot.compat.gpus import by_name
 from gpuboot.compat.wishes import TorchWish, parse_arch, parse_python
+from gpuboot.config.mirrors import MIRRORS
 from gpuboot.errors import UsageError, suggest
 from gpuboot.settings import STEPS
 from gpuboot.textfile import read_text
@@ -46,11 +47,27 @@ def _steps(text: str) -> list[str]:
 def _environment(text: str) -> str:
     if not text.strip() or not text.isprintable():
         raise UsageError(f"{text!r} is not a folder for the environment.")
-    if text.startswith("conda:"):
+    if text.startswith("conda:") and not re.fullmatch(r"conda:\w[\w.+-]*", text):
         raise UsageError(
-            "Conda environments are not supported yet.", "Name a folder for a virtual environment."
+            f"{text[6:]!r} is not the name of a conda environment.", "For one at a path, name the path."
         )
     return text
+
+
+def _framework(text: str) -> str:
+    name = {"torch": "pytorch", "tf": "tensorflow"}.get(text.lower(), text.lower())
+    if name == "mxnet":
+        raise UsageError(
+            "MXNet is retired: Apache ended it in 2023, and it has no build for current GPUs or Pythons.",
+            "Use pytorch or tensorflow.",
+        )
+    return _one_of("framework", name, ("pytorch", "tensorflow"))
+
+
+def _one_of(what: str, text: str, choices: Collection[str]) -> str:
+    if text.lower() not in choices:
+        raise UsageError(f"There is no {what} '{text}'.", suggest(text, choices))
+    return text.lower()
 
 
 def _existing_file(text: str) -> str:
@@ -79,8 +96,8 @@ def url(text: str, schemes: tuple[str, ...] = ("https", "http", "file")) -> str:
 def apt_url(text: str) -> str:
     if "@" in urlsplit(url(text)).netloc:
         raise UsageError(
-            "A password in an apt source could be read by every user of the host.",
-            "Put it in /etc/apt/auth.conf.d there.",
+            "A password in this source could be read by every user of the host.",
+            "Put it in /etc/apt/auth.conf.d there, or for conda in ~/.netrc.",
         )
     return url(text)
 
@@ -90,12 +107,6 @@ def fingerprint(text: str) -> str:
     if not re.fullmatch("[0-9A-F]{40}", digits):
         raise UsageError(f"'{text}' is not a key fingerprint.", "Give all 40 hexadecimal digits.")
     return digits
-
-
-def _level(text: str) -> str:
-    if text.lower() not in ("quick", "full"):
-        raise UsageError(f"There is no level '{text}'.", suggest(text, ("quick", "full")))
-    return text.lower()
 
 
 def _duration(text: str) -> float:
@@ -180,7 +191,9 @@ SINGLE: dict[str, Callable[[str], Any]] = {
     "accept_new_host_key": _boolean,
     "ssh_password_file": _password,
     "sudo_password_file": _password,
-    "level": _level,
+    "level": lambda text: _one_of("level", text, ("quick", "full")),
+    "mirror": lambda text: _one_of("mirror", text, MIRRORS),
+    "framework": _framework,
     "burn": _duration,
     "expect": Expectation.parse,
     "passive": _boolean,

@@ -48,6 +48,9 @@ class Facts:
     docker: Docker | None = None
     interpreters: tuple[Interpreter, ...] = ()
     environment: Environment | None = None
+    other_environments: tuple[Environment, ...] = ()  # with PyTorch, on a container host
+    geometric_wheels: tuple[str, ...] | None = None
+    assumed_gpus: tuple[Gpu, ...] = ()  # named by the user, for a host that is running without them
     pip: Pip | None = None
     activity: Activity | None = None
     torch_index_answers: bool | None = None
@@ -69,6 +72,8 @@ class Facts:
     @property
     def gpus(self) -> tuple[Gpu, ...]:
         """As the driver sees them, or else as the PCI bus does."""
+        if self.assumed_gpus:
+            return self.assumed_gpus
         devices = self.cuda.devices if self.cuda else {}
         if not self.smi.gpus:
             return tuple(devices.values()) or tuple(device.gpu for device in self.pci.gpus)
@@ -104,6 +109,8 @@ def parse(sections: dict[str, Any]) -> Facts:
         docker=section("docker", parse_docker),
         interpreters=tuple(filter(None, map(parse_interpreter, raw("interpreters").get("found", ())))),
         environment=section("environment", parse_environment),
+        other_environments=tuple(map(parse_environment, raw("other_environments").get("found", ()))),
+        geometric_wheels=section("geometric", lambda each: tuple(each["names"])),
         pip=section("pip", parse_pip),
         activity=section("processes", parse_activity),
         torch_index_answers=section("torch_index", lambda each: bool(each.get("count"))),

@@ -14,6 +14,9 @@ class Cuda:
     devices: dict[str, Gpu]  # by UUID
     error: str | None
     library_folder: str | None  # where libcuda is, if the loader does not find it unaided
+    # What this login finds neither by the loader's cache nor by its own search paths.
+    unseen_libraries: str | None = None
+    unseen_nvidia_smi: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,10 @@ class Proof:
 
 def parse_cuda(raw: dict[str, Any]) -> Cuda:
     devices = {device["uuid"]: Gpu(device["name"], device["sm"]) for device in raw.get("devices", ())}
-    return Cuda(devices, raw.get("error"), raw["library_folder"])
+    unseen = raw.get("unseen", {})
+    return Cuda(
+        devices, raw.get("error"), raw["library_folder"], unseen.get("libraries"), unseen.get("nvidia_smi")
+    )
 
 
 def parse_proof(raw: dict[str, Any]) -> Proof:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -32,11 +32,18 @@ class Installed:
 
 
 @dataclass(frozen=True)
+class Nvcc:
+    home: str
+    cuda: str
+    arch_list: str
+
+
+@dataclass(frozen=True)
 class Environment:
     asked: str
-    path: str
+    path: str  # its folder; of a system's own Python, the program
     empty: bool = True
-    is_venv: bool = False
+    kind: Literal["venv", "conda", "system"] | None = None
     ours: bool = True
     writable: bool = True
     free_bytes: int | None = None
@@ -45,6 +52,23 @@ class Environment:
     constraints: str | None = None
     activate: str | None = None
     has_pip_conf: bool = False
+    sites: tuple[str, ...] = ()
+    inherits: bool = False  # it also imports another environment's packages
+    torch_is_inherited: bool = False
+    torch_is_condas: bool = False
+    extras: str = ""  # the folder for gpuboot's own files about it
+    hook: str = ""  # the script that `activate` is the text of
+    requirements: tuple[str, ...] = ()  # as recorded by the libraries step
+    nvcc: Nvcc | None = None
+    toolkits: dict[str, str] = field(default_factory=dict)  # the host's CUDA toolkits, by version
+    is_current: bool = True  # whether `run` would use it
+    conda_manager: str | None = None
+    uv_folders: dict[str, str] = field(default_factory=dict)
+    cache_elsewhere: tuple[str, int] | None = None  # uv's cache and its free bytes, if on another disk
+
+    @property
+    def executable(self) -> str:
+        return self.path if self.kind == "system" else f"{self.path}/bin/python"
 
 
 @dataclass(frozen=True)
@@ -57,6 +81,10 @@ class Pip:
     cert: str | None
     proxy: str | None
     constraints: dict[str, tuple[str, ...]]  # each file's requirement lines
+
+    @property
+    def has_own_sources(self) -> bool:
+        return bool(self.index or self.extra_indexes or self.find_links)
 
     def limit_on(self, package: str) -> tuple[SpecifierSet, str] | None:
         """The versions of `package` that the constraints allow, and the file that says so."""
@@ -85,11 +113,12 @@ def parse_environment(raw: dict[str, Any]) -> Environment:
         except InvalidVersion:
             continue
         packages[name] = Installed(version, _variant(raw["version_py"].get(name) or "") or version.local)
+    nvcc, cache = raw.get("nvcc"), raw.get("cache_elsewhere")
     return Environment(
         asked=raw["asked"],
         path=raw["path"],
         empty=raw["empty"],
-        is_venv=raw["is_venv"],
+        kind=raw.get("kind", "venv" if raw["is_venv"] else None),
         ours=raw["ours"],
         writable=raw["writable"],
         free_bytes=raw["free_bytes"],
@@ -98,6 +127,20 @@ def parse_environment(raw: dict[str, Any]) -> Environment:
         constraints=raw["constraints"],
         activate=raw["activate"],
         has_pip_conf=raw["pip_conf"],
+        # Older snapshots lack the rest.
+        sites=tuple(raw.get("sites", ())),
+        inherits=raw.get("inherits", False),
+        torch_is_inherited=raw.get("torch_is_inherited", False),
+        torch_is_condas=raw.get("torch_is_condas", False),
+        extras=raw.get("extras", raw["path"]),
+        hook=raw.get("hook", f"{raw['path']}/bin/activate"),
+        requirements=tuple(re.findall(r"(?m)^[^#\n].*", raw.get("requirements") or "")),
+        nvcc=Nvcc(nvcc["home"], nvcc["cuda"], nvcc["arch_list"]) if nvcc else None,
+        toolkits=raw.get("toolkits", {}),
+        is_current=raw.get("is_current", True),
+        conda_manager=raw.get("conda_manager"),
+        uv_folders=raw.get("uv_folders", {}),
+        cache_elsewhere=(cache["path"], cache["free_bytes"]) if cache else None,
     )
 
 

@@ -53,7 +53,7 @@ def parse_system(raw: dict[str, Any]) -> System:
     elif "/etc/nv_tegra_release" in markers:
         kind = "jetson"
     elif "/var/colab/hostname" in markers:
-        kind = "colab"
+        kind = "container" if raw.get("kaggle") else "colab"
     elif not has_systemd or markers & {"/.dockerenv", "/run/.containerenv"}:
         kind = "container"
     elif "/run/systemd/container" in markers and not raw["has_kernel"]:

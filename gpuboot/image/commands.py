@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Sequence
 
 from gpuboot import fleet
-from gpuboot.errors import GpubootError, UsageError
+from gpuboot.errors import UsageError
 from gpuboot.host import Host
 from gpuboot.image import building, targets
 from gpuboot.image.dockerfile import dockerfile, index_settings
@@ -22,13 +22,9 @@ from gpuboot.settings import Access, Wishes
 def render(hosts: Sequence[str], wishes: Wishes, access: Access, operator: Operator) -> tuple[Recipe, str]:
     order, machines = Order(wishes), targets.named(wishes)
     names: Sequence[str | None] = list(dict.fromkeys(hosts)) if hosts or machines else [None]
-    for host in [fleet.host_named(name, access, operator) for name in names]:
-        try:
-            with fleet.connected(host):
-                facts = look(host)
-        except GpubootError as error:
-            error.message = f"{host.name}: {error.message}"
-            raise
+    for name in names:
+        with fleet.only_host(name, access, operator) as host:
+            facts = look(host)
         machines += targets.of_host(host.name, facts, wishes)
     recipe = order.recipe(machines)
     text, notes = dockerfile(recipe), list(recipe.warnings)

@@ -8,6 +8,7 @@ import re
 import shlex
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -35,7 +36,7 @@ def dockerfile(recipe: Recipe) -> str:
         "Dockerfile",
         header=_header(recipe),
         base=recipe.base,
-        apt_mirror=_apt_mirror(recipe.wishes.sources.ubuntu.url),
+        apt_mirror=_apt_mirror(recipe.wishes.sources.ubuntu.url_for(recipe.target.arch)),
         compiler=not image.slim,
         torch_url=TORCH_URL,
         uv_version=UV_VERSION,
@@ -120,6 +121,8 @@ def index_settings(recipe: Recipe, pip: Pip) -> dict[str, str]:
     """What the `indexes` secret sets. `pip` is the builder's configuration."""
     sources = recipe.wishes.sources
     pip = indexes.over_http(indexes.merged(pip, sources, recipe.libraries))
+    if sources.torch.flat and not recipe.build.on_pypi:
+        pip = replace(pip, find_links=(f"{sources.torch.url}/{recipe.build.variant}/", *pip.find_links))
     plain_hosts = [
         urlsplit(url).netloc.rpartition("@")[2] for url in pip.extra_indexes if url.startswith("http:")
     ]

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpuboot.agent import bundle
-from gpuboot.checks.matmul import judge_pytorch
-from gpuboot.compat.builds import kernels_cover
+from gpuboot.checks.matmul import judge_framework, judge_kernels
 from gpuboot.compat.gpus import Gpu
+from gpuboot.compat.requirements import FAMILY
 from gpuboot.facts.cuda import Proof, parse_proof
 from gpuboot.facts.docker import BY_CDI, BY_GPUS, BY_RUNTIME
 from gpuboot.host import AgentError
 from gpuboot.image.contents import Contents
 from gpuboot.image.engine import Engine
 from gpuboot.image.targets import PLATFORMS
-from gpuboot.report import Finding, HostReport, ImageRecord, Proven, Result, Skipped
+from gpuboot.report import Finding, HostReport, ImageRecord, Result, Skipped
 from gpuboot.settings import GPU_SECONDS, PYTORCH_SECONDS
 from gpuboot.snapshots import MIN_FREE_MIB
 from gpuboot.transport.process import Output
@@ -90,9 +90,11 @@ def prove(
         )
         result.results.append(Finding("driver-too-old-for-image", "fail", summary, proof.error, fix))
         return result
-    result.results += judge_pytorch(proof, contents.torch, "Add what it lacks with --apt or --with.")
+    result.results += judge_framework(
+        proof, "pytorch", contents.torch, [name for name in imports if name not in FAMILY]
+    )
     if contents.for_gpus:
-        result.results += _kernels(proof, targets)
+        result.results += judge_kernels(proof, targets)
     return result
 
 
@@ -132,7 +134,7 @@ def _run(engine: Engine, contents: Contents, way: Sequence[str], args: dict[str,
     output, over = Output(), threading.Event()
 
     def request() -> Iterator[bytes]:
-        yield bundle.request("gpu.proofs.pytorch_on", args)
+        yield bundle.request("gpu.proofs.in_framework", args)
         over.wait()  # the agent in there ends with its input, and so with our connection
 
     options = ["--rm", "--interactive", "--network=none", "--no-healthcheck", "--entrypoint=python3"]
@@ -148,18 +150,3 @@ def _run(engine: Engine, contents: Contents, way: Sequence[str], args: dict[str,
     return code not in _COULD_NOT_START, Proof(
         (), "\n".join(said[-4:]) or f"the container ended with status {code}"
     )
-
-
-def _kernels(proof: Proof, targets: Sequence[Gpu]) -> Iterator[Result]:
-    """By what the installed PyTorch says of itself, and not by gpuboot's tables."""
-    kernels = next((outcome.kernels for outcome in proof.outcomes if outcome.kernels is not None), None)
-    known = [gpu for gpu in dict.fromkeys(targets) if gpu.sm]
-    if kernels is None or not known:
-        return
-    lacking = [gpu for gpu in known if gpu.sm and not kernels_cover(kernels, gpu.sm)]
-    if lacking:
-        summary = f"The image's PyTorch has no kernels for {', '.join(map(str, lacking))}."
-        evidence = f"It is compiled for {' '.join(f'sm_{sm}' for sm in kernels) or 'no GPU'}."
-        yield Finding("image-lacks-kernels", "fail", summary, evidence, "Name another build with --torch.")
-    else:
-        yield Proven("kernels", len(known), len(known), detail=", ".join(map(str, known)))

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from gpuboot.compat import toolkits
@@ -79,12 +78,13 @@ def _usable(build: Build, target: Target, wishes: Wishes) -> bool:
 
 def _with_best_python(machines: Sequence[Machine], wishes: Wishes, libraries: Libraries) -> Target:
     """The Python that gets the newest PyTorch; of equals, one that the base image has."""
-    allowed = SpecifierSet(libraries.pythons)
     given = wishes.python or _python_of(wishes.image.base or "")
     wanted = [wishes.python] if wishes.python else list(filter(None, [given, *_PYTHONS]))
-    pythons = [each for each in wanted if any(f"{each.rstrip('t')}.{n}" in allowed for n in (0, 99))]
+    pythons = list(filter(libraries.allows, wanted))
     if not pythons:
-        raise Conflict(f"The project needs Python {allowed}, which {wanted[0]} is not.", "Pass --python.")
+        raise Conflict(
+            f"The project needs Python {libraries.pythons}, which {wanted[0]} is not.", "Pass --python."
+        )
     options, conflicts = [], []
     for python in pythons:
         target = as_one(machines, python)

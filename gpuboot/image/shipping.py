@@ -86,9 +86,7 @@ class _Arrival:
         """Docker unpacks the whole archive before it looks at a layer, and others need that disk too."""
         engine, size = self._engine, self._contents.size
         with contextlib.suppress(AgentError):  # such as a folder inside Docker Desktop's machine
-            free = engine.host.call(
-                "sections.system.free_bytes", {"path": engine.info["DockerRootDir"]}, limit=30
-            )
+            free = engine.host.call("places.free_bytes", {"path": engine.info["DockerRootDir"]}, limit=30)
             if free < size:
                 raise engine.disk_full(
                     f"The image takes {size / 1e9:.2f} GB, and {free / 1e9:.2f} GB are free."

@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from gpuboot.facts.python import Environment
 
 # Their source builds import torch and run nvcc, and take from minutes to hours.
 EXTENSIONS = frozenset(
@@ -13,6 +16,7 @@ EXTENSIONS = frozenset(
     sageattention torch-cluster torch-scatter torch-sparse torch-spline-conv transformer-engine-torch
     xformers""".split()  # noqa: SIM905
 )
+GEOMETRIC = frozenset({"pyg-lib", "torch-cluster", "torch-scatter", "torch-sparse", "torch-spline-conv"})
 # What the setup.py of an extension imports, since it is built beside PyTorch and not in isolation.
 BUILD_TOOLS = ("ninja", "packaging", "psutil", "setuptools", "wheel")
 
@@ -30,6 +34,21 @@ class Library:
     @property
     def is_url(self) -> bool:
         return self.requirement is None or self.requirement.url is not None
+
+    @property
+    def needs_record(self) -> bool:
+        """Whether an installed version cannot tell that this is met."""
+        return self.is_url or bool(self.requirement and self.requirement.extras)
+
+    def is_in(self, environment: Environment) -> bool:
+        if self.needs_record and self.line not in environment.requirements:
+            return False
+        if self.requirement is None:
+            return True
+        installed = environment.packages.get(self.requirement.name)
+        return installed is not None and self.requirement.specifier.contains(
+            installed.version, prereleases=True
+        )
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,22 @@ class Libraries:
         return list(
             dict.fromkeys(each.name for each in self.wanted if each.name and applies(each, python, arch))
         )
+
+    @property
+    def asked_by_name(self) -> list[str]:
+        """Of a long list, such as `pip freeze` gives, some are never meant to be imported."""
+        return [each.name for each in self.wanted if each.name and each.origin == "--with"]
+
+    def missing_from(self, environment: Environment, arch: str) -> list[Library]:
+        python = environment.python
+        return [
+            each
+            for each in self.wanted
+            if not python or (applies(each, python.version, arch) and not each.is_in(environment))
+        ]
+
+    def allows(self, python: str) -> bool:
+        return any(f"{python.rstrip('t')}.{micro}" in SpecifierSet(self.pythons) for micro in (0, 99))
 
     def extensions(self, from_source: Iterable[str]) -> list[str]:
         """Those that are compiled against PyTorch."""

@@ -14,8 +14,10 @@ from gpuboot.compat.drivers import Conflict
 from gpuboot.compat.requirements import FAMILY
 from gpuboot.compat.resolver import TorchChoice, choose_torch, runnable_builds
 from gpuboot.compat.wishes import TorchWish
+from gpuboot.facts.python import Pip
 from gpuboot.libraries import Libraries, applies
 from gpuboot.libraries.resolver import Resolver, Solution, Unresolved
+from gpuboot.settings import Sources
 
 _ROUNDS = 4
 _PINNED_BY = re.compile(
@@ -33,15 +35,15 @@ class Choice:
 
 def by_direct_pins(target: Target, wish: TorchWish, libraries: Libraries) -> tuple[TorchWish, TorchChoice]:
     """The wish, narrowed by what the lists themselves say of torch and its companions; and its best build."""
-    narrowed = _narrowed(wish, libraries, target)
+    pinned = narrowed(wish, libraries, target)
     try:
-        return narrowed, choose_torch(target, narrowed)
+        return pinned, choose_torch(target, pinned)
     except Conflict as conflict:
-        asked = f"Asked for: {narrowed.text}. " * (narrowed != wish and narrowed.text not in conflict.message)
+        asked = f"Asked for: {pinned.text}. " * (pinned != wish and pinned.text not in conflict.message)
         raise Conflict(asked + conflict.message, conflict.fix) from None
 
 
-def _narrowed(wish: TorchWish, libraries: Libraries, target: Target) -> TorchWish:
+def narrowed(wish: TorchWish, libraries: Libraries, target: Target) -> TorchWish:
     for pin in sorted(libraries.pins, key=lambda pin: pin.name != "torch"):
         assert pin.requirement and pin.name
         if not pin.requirement.specifier or not applies(pin, target.python, target.arch):
@@ -84,19 +86,21 @@ def choose(
     target: Target,
     wish: TorchWish,
     libraries: Libraries,
-    resolver: Resolver,
+    resolver: Resolver | None,
     usable: Callable[[Build], bool] = lambda build: True,
     installed: Build | None = None,
 ) -> Choice:
     """The best build that the libraries can use; `installed`, if they can use that. Raises Conflict."""
     wish, best = by_direct_pins(target, wish, libraries)
     builds = [_paired(b, libraries, target) for b in runnable_builds(target, wish) if usable(b)]
-    first = next((b for b in builds if str(b) == str(installed)), builds[0])
+    if installed and wish.accepts(installed.version, installed.variant):
+        builds.insert(0, _paired(installed, libraries, target))
+    first = builds[0]
     reasons = best.reasons if str(first) == str(best.build) else ()
-    if not libraries.wanted:
+    if not (libraries.wanted and resolver):
         return Choice(first, reasons)
     try:
-        build, chooser = _by_resolving(target, [first, *builds], libraries, resolver)
+        build, chooser = _by_resolving(target, builds, libraries, resolver)
     except Unresolved as error:
         warning = f"the libraries could not be resolved from this machine, so a pin on PyTorch may be missed: {error}"
         return Choice(first, reasons, warnings=(warning,))
@@ -173,3 +177,32 @@ def _explained(conflict: str, target: Target, resolver: Resolver) -> Conflict:
 
 class LibrariesConflict(Conflict):
     """The libraries conflict among themselves, or one was not found."""
+
+
+class Chooser:
+    """`choose` for one run of `setup`, which asks again in every round and for every step."""
+
+    def __init__(self, listed: Libraries | None = None, sources: Sources | None = None) -> None:
+        self.listed, self._sources = listed or Libraries(), sources or Sources()
+        self._answers: dict[object, Choice | Conflict] = {}
+
+    def choose(
+        self, target: Target, wish: TorchWish, hosts_pip: Pip | None, installed: Build | None = None
+    ) -> Choice:
+        key = (target, wish, installed)
+        if key not in self._answers:
+            try:
+                self._answers[key] = choose(
+                    target, wish, self.listed, Resolver(self.listed, self._sources), installed=installed
+                )
+            except Conflict as conflict:
+                self._answers[key] = conflict
+        answer = self._answers[key]
+        if isinstance(answer, LibrariesConflict) and hosts_pip and hosts_pip.has_own_sources:
+            warning = f"only the host's own indexes can tell whether the libraries pin PyTorch. Here: {answer.message}"
+            return replace(
+                choose(target, wish, self.listed, None, installed=installed), warnings=(warning.rstrip("."),)
+            )
+        if isinstance(answer, Conflict):
+            raise answer
+        return answer

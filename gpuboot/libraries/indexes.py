@@ -6,6 +6,7 @@ import ast
 import re
 import sys
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from gpuboot.facts.python import Pip, parse_pip
 from gpuboot.libraries import Libraries
@@ -63,5 +64,19 @@ def uv_environment(pip: Pip) -> dict[str, str]:
         "UV_INSECURE_HOST": " ".join(pip.trusted_hosts),
         "UV_SYSTEM_CERTS": "1",
         "SSL_CERT_FILE": pip.cert,
+    }
+    return {name: value for name, value in settings.items() if value}
+
+
+def pip_environment(pip: Pip) -> dict[str, str]:
+    urls = [pip.index or "", *pip.extra_indexes, *pip.find_links]
+    plain = [
+        urlsplit(url).netloc.rpartition("@")[2] for url in urls if url.startswith("http:")
+    ]  # pip skips these
+    settings = {
+        "PIP_INDEX_URL": pip.index,
+        "PIP_EXTRA_INDEX_URL": " ".join(pip.extra_indexes),
+        "PIP_FIND_LINKS": " ".join(pip.find_links),
+        "PIP_TRUSTED_HOST": " ".join(dict.fromkeys([*pip.trusted_hosts, *plain])),
     }
     return {name: value for name, value in settings.items() if value}

@@ -15,7 +15,7 @@ from gpuboot.compat.builds import Build, Target, all_builds
 from gpuboot.compat.requirements import FAMILY
 from gpuboot.errors import NoVerdict
 from gpuboot.facts.python import Pip
-from gpuboot.libraries import Libraries, indexes
+from gpuboot.libraries import GEOMETRIC, Libraries, indexes
 from gpuboot.settings import Sources
 from gpuboot.transport.local import output_here
 
@@ -38,7 +38,8 @@ class Solution:
 class Resolver:
     def __init__(self, libraries: Libraries, sources: Sources) -> None:
         self._libraries, self._sources = libraries, sources
-        self.without_wheels: set[str] = set()  # left out, since their metadata may take a build
+        # Left out, since their metadata may take a build.
+        self.without_wheels = {each.name for each in libraries.wanted if each.name and each.name in GEOMETRIC}
 
     @cached_property
     def _pip(self) -> Pip:

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from gpuboot.facts.nvidia_smi import SmiGpu
 
 SCHEMA = 1
-ROUTES = {"driver": "through the driver", "pytorch": "in PyTorch", "container": "in a container"}
+ROUTES = {
+    "driver": "through the driver",
+    "pytorch": "in PyTorch",
+    "tensorflow": "in TensorFlow",
+    "container": "in a container",
+}
 FIGURE_NAMES = {
     "memory_gb_s": ("memory", "GB/s"),
     "to_device_gb_s": ("host to GPU", "GB/s"),
@@ -50,7 +55,9 @@ class Skipped:
 class Proven:
     """A proof that ran, and on how many of the devices its result was right."""
 
-    what: Literal["driver", "pytorch", "torch.compile", "container", "kernels"]
+    what: Literal[
+        "driver", "pytorch", "tensorflow", "torch.compile", "container", "kernels", "imports", "nvcc"
+    ]
     correct: int
     total: int
     device: Literal["gpu", "cpu"] = "gpu"
@@ -102,6 +109,7 @@ class HostReport:
     only_gpus: frozenset[int] = frozenset()
     actions: dict[str, ActionRecord] = field(default_factory=dict)
     environment: str | None = None
+    environment_kind: str | None = None
     image: ImageRecord | None = None
     no_verdict: bool = False
     ready: bool = False
@@ -210,3 +218,12 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         return {"schema": SCHEMA, "status": self.status, "hosts": [host.to_json() for host in self._hosts]}
+
+    def __repr__(self) -> str:
+        return f"<gpuboot report: {', '.join(f'{host.host} {host.status}' for host in self._hosts)}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        from gpuboot.report.html import notebook_table
+
+        return notebook_table(self._hosts)

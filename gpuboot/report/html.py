@@ -82,3 +82,9 @@ def page(reports: Sequence[HostReport]) -> str:
     ]
     when = datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M UTC")
     return render("report.html", hosts=hosts, when=when, version=__version__, width=WIDTH, height=HEIGHT)
+
+
+def notebook_table(reports: Sequence[HostReport]) -> str:
+    return render(
+        "notebook.html", hosts=[{**report.to_json(), "rows": gpu_rows(report)} for report in reports]
+    )

@@ -97,6 +97,10 @@ def _proof_lines(report: HostReport) -> Iterator[str]:
     for proof in report.proofs:
         if proof.what == "kernels":
             yield f"  {GOOD} PyTorch has kernels for {safe(proof.detail or '')}"
+        elif proof.what == "imports" and proof.correct:
+            yield f"  {GOOD} libraries imported: {proof.correct} of {proof.total}"
+        elif proof.what == "nvcc":
+            yield f"  {GOOD} {safe(proof.detail or '')}"
 
 
 def body_lines(report: HostReport) -> Iterator[str]:
@@ -112,8 +116,15 @@ def setup_lines(report: HostReport, dry_run: bool, is_local: bool) -> Iterator[s
     yield from [*body, ""] if body else ()
     on_host = "" if is_local else f" on {safe(report.host)}"
     if report.ready:
+        verb = {"venv": "source {}/bin/activate", "conda": "conda activate {}", "system": "{} train.py"}
+        path, is_notebook = (
+            report.environment,
+            is_local and report.facts and report.facts.system.kind == "colab",
+        )
         commands = (
-            [f"source {shlex.quote(report.environment + '/bin/activate')}"] if report.environment else []
+            [verb[report.environment_kind or "venv"].format(shlex.quote(path))]
+            if path and not is_notebook
+            else []
         )
         if report.image and report.image.run:
             commands.append(report.image.run)
@@ -123,6 +134,13 @@ def setup_lines(report: HostReport, dry_run: bool, is_local: bool) -> Iterator[s
             ]
         yield styled("Ready.", fg="green", bold=True) + (f" Next{on_host}:" if commands else "")
         yield from (f"  {safe(command)}" for command in commands)
+        if path and not is_local:
+            yield f"Or from here:  gpuboot run {safe(shlex.quote(report.host))} -- python train.py"
+    elif report.status == "unknown" and {each.id for each in report.findings} & {
+        "not-proven",
+        "steps-left",
+    } == {"not-proven"}:
+        yield styled(f"Prepared{on_host}, and not proven.", fg="yellow", bold=True)
     elif report.status == "fail":
         yield styled(f"Setup {'cannot succeed' if dry_run else 'failed'}{on_host}.", fg="red", bold=True)
     elif report.status == "unknown":

@@ -6,17 +6,19 @@ import contextlib
 from dataclasses import replace
 
 from gpuboot.checks.presence import any_gpu
-from gpuboot.errors import ConnectionLost, NoVerdict
+from gpuboot.errors import ConnectionLost, NoVerdict, UsageError
 from gpuboot.facts import Facts
 from gpuboot.host import Host
 from gpuboot.image.order import Order
 from gpuboot.interaction import Operator
+from gpuboot.libraries.choice import Chooser
+from gpuboot.libraries.files import read_libraries
 from gpuboot.report import HostReport, Skipped
 from gpuboot.runner.actions import Executor, record
 from gpuboot.runner.lease import Lease
 from gpuboot.runner.outcome import report_plan
 from gpuboot.runner.proof import prove
-from gpuboot.runner.survey import Survey
+from gpuboot.runner.survey import Survey, with_named_gpus
 from gpuboot.settings import Wishes
 from gpuboot.steps import make_plan
 from gpuboot.steps.consent import withhold
@@ -28,6 +30,25 @@ RECONNECT_SECONDS = 300  # long enough for a reboot by another run
 
 class Declined(NoVerdict):
     finding_id = "plan-not-accepted"
+
+
+class Goal:
+    """The wishes, with the files that they name read: bad input shows before a host is touched."""
+
+    def __init__(self, wishes: Wishes) -> None:
+        self.wishes = wishes
+        self._image = Order(wishes) if "image" in wishes.steps else None
+        listed = read_libraries(wishes.packages, wishes.requirements) if "libraries" in wishes.steps else None
+        if listed and listed.pins and "tensorflow" in wishes.steps:
+            raise UsageError(
+                f"{listed.pins[0].origin} names {listed.pins[0].name}, and TensorFlow needs an environment of its own."
+            )
+        self.libraries = Chooser(listed, wishes.sources)
+
+    def on(self, facts: Facts) -> Situation:
+        return Situation(
+            with_named_gpus(facts, self.wishes), self.wishes, image=self._image, libraries=self.libraries
+        )
 
 
 def dry_run(situation: Situation, operator: Operator, report: HostReport) -> None:
@@ -46,17 +67,11 @@ def _lacks_gpu(situation: Situation, report: HostReport) -> bool:
 
 class Setup:
     def __init__(
-        self,
-        host: Host,
-        wishes: Wishes,
-        image: Order | None,
-        sudo_password: str | None,
-        operator: Operator,
-        report: HostReport,
+        self, host: Host, goal: Goal, sudo_password: str | None, operator: Operator, report: HostReport
     ) -> None:
-        self._image, self._sudo_password = image, sudo_password
-        self._host, self._wishes, self._operator, self._report = host, wishes, operator, report
-        self._survey = Survey(host, wishes, sudo_password)
+        self._host, self._goal, self._operator, self._report = host, goal, operator, report
+        self._wishes, self._sudo_password = goal.wishes, sudo_password
+        self._survey = Survey(host, goal.wishes, sudo_password, goal.libraries)
         self._lease = Lease(host, operator)
         self._executor = Executor(host, operator, report)
         self._accepted: set[str] | None = None  # the commitments agreed to so far
@@ -83,9 +98,13 @@ class Setup:
 
     def _situation(self, facts: Facts) -> Situation:
         self._report.facts = facts
-        local, done = self._host.transport.is_local, frozenset(self._executor.done)
-        no_root, put_off = self._survey.root.obstacle, dict(self._executor.put_off)
-        return Situation(facts, self._wishes, local, no_root, done, put_off, image=self._image)
+        return replace(
+            self._goal.on(facts),
+            is_local=self._host.transport.is_local,
+            no_root=self._survey.root.obstacle,
+            done=frozenset(self._executor.done),
+            put_off=dict(self._executor.put_off),
+        )
 
     def _see_it_through(self, first: Situation) -> None:
         """Jobs outlive the connection, so after losing it there is only a new look to take."""
@@ -120,7 +139,7 @@ class Setup:
                     dry_run=False,
                 )
                 proofs.add_to(self._report)
-                if self._image:
+                if situation.image:
                     self._finish_with_image(situation, last)
                 return
 

@@ -7,25 +7,29 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuboot.checks import run_checks
-from gpuboot.checks.matmul import judge, judge_pytorch
-from gpuboot.compat.requirements import FAMILY
+from gpuboot.checks.matmul import judge
 from gpuboot.facts.cuda import parse_proof
 from gpuboot.facts.docker import BY_CDI, BY_GPUS, BY_RUNTIME
+from gpuboot.facts.python import Environment
 from gpuboot.host import AgentError, Host
 from gpuboot.interaction import Operator
 from gpuboot.report import Finding, HostReport, Result, Skipped
-from gpuboot.settings import GPU_SECONDS, PYTORCH_SECONDS
+from gpuboot.runner.environment_proof import Ask, in_framework, with_nvcc
+from gpuboot.settings import GPU_SECONDS
 from gpuboot.snapshots import MIN_FREE_MIB
-from gpuboot.steps import compiler
 from gpuboot.steps.containers import obstacle
+from gpuboot.steps.driver import expected_version
 from gpuboot.steps.plan import Plan, Situation
+from gpuboot.steps.torch_choice import select
+
+_LIMITS = {"timeout": GPU_SECONDS, "min_free_mib": MIN_FREE_MIB}
 
 
 @dataclass
 class Proofs:
     results: list[Result] = field(default_factory=list)
     complete: bool = True  # whether every proof that the steps call for ran on every GPU
-    environment: str | None = None
+    environment: Environment | None = None
 
     def skip(self, what: str, why: str) -> None:
         self.results.append(Skipped(what, why))
@@ -37,7 +41,8 @@ class Proofs:
 
     def add_to(self, report: HostReport) -> None:
         report.add(self.results)
-        report.environment = self.environment
+        if self.environment:
+            report.environment, report.environment_kind = self.environment.path, self.environment.kind
         left_out = any(
             isinstance(result, Skipped) and result.what.startswith("matmul") for result in self.results
         )
@@ -51,21 +56,20 @@ def prove(host: Host, situation: Situation, plan: Plan, failed_steps: set[str], 
         return proofs
 
     def ask(what: str, call: str, args: dict[str, Any], root: bool = False) -> dict[str, Any]:
-        operator.working("proof", f"matmul {what}")
+        operator.working("proof", what)
         try:
-            limit = 3 * GPU_SECONDS + 4 * args["timeout"]
             answer: dict[str, Any] = host.call(
-                call, {**args, "min_free_mib": MIN_FREE_MIB}, limit=limit, root=root
+                call, args, limit=3 * GPU_SECONDS + 4 * args["timeout"], root=root
             )
         except AgentError as error:
             answer = {"error": error.message}
         return answer
 
-    if not wishes.cpu:
+    if not (wishes.cpu or facts.assumed_gpus):
         if not facts.driver_works:
             proofs.skip("matmul", "the driver does not work yet")
             return proofs
-        matmul = parse_proof(ask("through the driver", "gpu.proofs.driver", {"timeout": GPU_SECONDS}))
+        matmul = parse_proof(ask("matmul through the driver", "gpu.proofs.driver", _LIMITS))
         proofs.results += run_checks(replace(facts, matmul=matmul))
         if proofs.failed:
             proofs.skip("the other proofs", "the driver's has failed")
@@ -74,14 +78,18 @@ def prove(host: Host, situation: Situation, plan: Plan, failed_steps: set[str], 
     unfinished = {item.step for item in plan.actions} | {
         r.step for r in plan.remarks if r.kind in ("left", "blocked")
     }
-    if "torch" in wishes.steps:
-        if "torch" in unfinished | failed_steps:
-            old = facts.environment and facts.environment.packages.get("torch")
-            proofs.skip(
-                "matmul in PyTorch", f"the environment still has {old}" if old else "PyTorch is not installed"
+    if wishes.steps & {"torch", "tensorflow"}:
+        _in_the_environment(ask, situation, unfinished | failed_steps, proofs)
+    if facts.assumed_gpus:
+        summary = f"Not proven: the host is running without its {facts.assumed_gpus[0].name}."
+        assumed = f"It is prepared for driver {expected_version(situation)} or later."
+        proofs.results.append(
+            Finding(
+                "not-proven", "warn", summary, assumed, "Run `gpuboot setup` again once the GPU is there."
             )
-        else:
-            proofs.results += _in_pytorch(ask, situation, proofs)
+        )
+        proofs.complete = False
+        return proofs
     if "docker" in wishes.steps and not obstacle(situation, "docker"):
         docker = facts.docker
         if docker and docker.engine and docker.toolkit:
@@ -96,29 +104,20 @@ def prove(host: Host, situation: Situation, plan: Plan, failed_steps: set[str], 
     return proofs
 
 
-def _in_pytorch(ask: Callable[..., dict[str, Any]], situation: Situation, proofs: Proofs) -> Iterator[Result]:
-    facts, on_gpu = situation.facts, not situation.wishes.cpu
-    environment = facts.environment
-    assert environment
-    lacking = compiler.missing(facts, environment.python)
-    compiled = on_gpu and compiler.can_compile(facts.gpus) and not lacking
-    args = {
-        "environment": environment.path,
-        "on_gpu": on_gpu,
-        "imports": [name for name in FAMILY[1:] if name in environment.packages],
-        "compiled": compiled,
-        "timeout": PYTORCH_SECONDS,
-    }
-    proof = parse_proof(ask("in PyTorch", "gpu.proofs.pytorch", args))
-    proofs.environment = environment.path
-    yield from judge_pytorch(
-        proof, str(environment.packages["torch"]), "Uninstall it from the environment and run setup again."
-    )
-    if on_gpu and not compiled:
-        yield Skipped(
-            "torch.compile",
-            f"the host lacks {', '.join(lacking)}" if lacking else "it needs a GPU from Volta on",
+def _in_the_environment(ask: Ask, situation: Situation, unfinished: set[str], proofs: Proofs) -> None:
+    steps, own = situation.wishes.steps, situation.facts.environment
+    step, name = ("torch", "PyTorch") if "torch" in steps else ("tensorflow", "TensorFlow")
+    if step in unfinished:
+        old = own and own.packages.get(step)
+        proofs.skip(
+            f"matmul in {name}", f"the environment still has {old}" if old else f"{name} is not installed"
         )
+        return
+    environment = proofs.environment = select(situation).kept_in if step == "torch" else own
+    assert environment
+    proofs.results += in_framework(ask, situation, environment, "libraries" not in unfinished)
+    if "nvcc" in steps - unfinished:
+        proofs.results.append(with_nvcc(ask, environment))
 
 
 def _in_a_container(
@@ -130,9 +129,9 @@ def _in_a_container(
     args = {
         "ways": ways,
         "fallback": BY_RUNTIME if "nvidia" in docker.engine.runtimes else [],
-        "timeout": GPU_SECONDS,
+        **_LIMITS,
     }
-    answer = ask("in a container", "gpu.container.prove", args, root=as_root)
+    answer = ask("matmul in a container", "gpu.container.prove", args, root=as_root)
     attempts = {" ".join(each["way"]): parse_proof(each) for each in answer.get("attempts", ())}
     started = {way: proof for way, proof in attempts.items() if not proof.error}
     if not started:

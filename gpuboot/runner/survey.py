@@ -5,23 +5,38 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuboot import snapshots
+from gpuboot.compat.drivers import Conflict
 from gpuboot.facts import Facts, parse
 from gpuboot.host import Host
 from gpuboot.interaction import Operator
+from gpuboot.libraries import EXTENSIONS
+from gpuboot.libraries.choice import Chooser
 from gpuboot.root import WayToRoot
 from gpuboot.settings import Wishes
 from gpuboot.snapshots import Section, Sections
-from gpuboot.steps import indexes
+from gpuboot.steps import geometric, indexes, tensorflow
 from gpuboot.steps.plan import Situation
+from gpuboot.steps.torch_choice import select
+
+_SIGNS = ("cuda-toolkit", tensorflow.CUDA_SIGN)
+
+
+def with_named_gpus(facts: Facts, wishes: Wishes) -> Facts:
+    """--gpu stands in for GPUs that the host is running without. A container still sees the machine's bus."""
+    is_without = not facts.driver_works and (facts.system.kind != "machine" or not facts.gpus)
+    return replace(facts, assumed_gpus=wishes.named_gpus) if is_without and not wishes.cpu else facts
 
 
 class Survey:
-    def __init__(self, host: Host, wishes: Wishes, sudo_password: str | None) -> None:
-        self._host, self._wishes = host, wishes
+    def __init__(self, host: Host, wishes: Wishes, sudo_password: str | None, libraries: Chooser) -> None:
+        self._host, self._wishes, self._libraries = host, wishes, libraries
         self.sections: Sections = {}
         self.root = WayToRoot(host, sudo_password)
         self._driver_works = False  # at the last look
-        self._wanted = (snapshots.python_sections if wishes.cpu else snapshots.setup_sections)(wishes.env)
+        packages = [*(each.name for each in libraries.listed.wanted if each.name), *EXTENSIONS, *_SIGNS]
+        self._wanted = (snapshots.python_sections if wishes.cpu else snapshots.setup_sections)(
+            wishes, packages
+        )
         if "image" in wishes.steps:
             self._wanted["image"] = Section(
                 "sections.docker.image", {"tag": wishes.image.tag}, wants_root=True
@@ -33,14 +48,39 @@ class Survey:
             self._host, self._wanted | ({} if self._wishes.cpu else snapshots.SUDO_SECTION)
         )
         facts = parse(self.sections)
-        environment = facts.environment.path if facts.environment else self._wishes.env
-        later = snapshots.processes_section(environment)
+        own = facts.environment
+        folder = (
+            self._wishes.env
+            if own is None
+            else own.sites[0]
+            if own.kind == "system" and own.sites
+            else own.path
+        )
+        later = snapshots.processes_section(folder)
         self._wanted |= later
         if facts.sudo:
             self.root.find(facts.sudo)
         if self._host.has_root and not self._host.logged_in_as_root:
             later = snapshots.only_root(self._wanted)
-        return self._refresh(later | self._follow_ups(facts))
+        facts = self._refresh(later | self._follow_ups(facts))
+        return self._refresh(page) if (page := self._geometric_page(facts)) else facts
+
+    def _geometric_page(self, facts: Facts) -> dict[str, Section]:
+        situation = Situation(with_named_gpus(facts, self._wishes), self._wishes, libraries=self._libraries)
+        if not (
+            "torch" in self._wishes.steps
+            and geometric.wanted(situation)
+            and (situation.facts.gpus or self._wishes.cpu)
+        ):
+            return {}
+        try:
+            args = {
+                "page": geometric.page(situation, select(situation)),
+                "network": indexes.network(situation),
+            }
+        except Conflict:  # the plan tells of it
+            return {}
+        return {"geometric": Section("sections.index.files", args, limit=30)}
 
     def _follow_ups(self, facts: Facts) -> dict[str, Section]:
         """Slow questions, asked only when a step will need the answer."""
@@ -48,7 +88,7 @@ class Survey:
             installed = facts.environment and facts.environment.packages.get("torch")
             if installed and self._wishes.torch.accepts(installed.release, installed.variant or ""):
                 return {}
-            if facts.pip and facts.pip.no_index:
+            if "torch" not in self._wishes.steps or (facts.pip and facts.pip.no_index):
                 return {}
             situation = Situation(facts, self._wishes)
             args = {"index": indexes.torch_index(situation, "cpu"), "network": indexes.network(situation)}

@@ -6,7 +6,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from gpuboot.compat.drivers import Conflict
-from gpuboot.steps import apt, compiler, docker, driver, fabric_manager, hold, image, toolkit, torch
+from gpuboot.steps import (
+    apt,
+    compiler,
+    docker,
+    driver,
+    fabric_manager,
+    hold,
+    image,
+    libraries,
+    nvcc,
+    tensorflow,
+    toolkit,
+    torch,
+)
 from gpuboot.steps.consent import withhold
 from gpuboot.steps.plan import Action, Disruption, Plan, Remark, Situation
 
@@ -19,14 +32,20 @@ STEP_FUNCTIONS: dict[str, Callable[[Situation], Iterator[Action | Remark]]] = {
     "docker": docker.plan,
     "compiler": compiler.plan,
     "torch": torch.plan,
+    "tensorflow": tensorflow.plan,
+    "nvcc": nvcc.plan,
+    "libraries": libraries.plan,
     "image": image.plan,
 }
+_NEED_THE_GPUS = ("driver", "hold", "fabric-manager", "toolkit", "docker")
 
 
 def make_plan(situation: Situation) -> Plan:
     items: list[Action | Remark] = []
     for name, step in STEP_FUNCTIONS.items():
-        if name in situation.wishes.steps:
+        if name in situation.wishes.steps and name in _NEED_THE_GPUS and situation.facts.assumed_gpus:
+            items.append(Remark(name, "skipped", "the host is running without its GPU"))
+        elif name in situation.wishes.steps:
             try:
                 items += list(step(replace(situation, earlier=tuple(items))))
             except Conflict as conflict:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpuboot.agent.secrets import scrub
 from gpuboot.facts.apt import DRIVER_PREFIXES, SourceEntry, location
@@ -77,6 +77,7 @@ def _conflicting_keys(situation: Situation) -> Remark | None:
 def _ubuntu_archive(situation: Situation) -> Repository:
     """A mirror that the user named, or the components that the driver needs and the host lacks."""
     facts, mirror = situation.facts, situation.wishes.sources.ubuntu
+    mirror = replace(mirror, url=mirror.url_for(facts.system.arch))
     assert facts.apt
     codename = facts.system.codename
     if facts.system.distribution != "ubuntu":

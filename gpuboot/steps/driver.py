@@ -19,6 +19,8 @@ from gpuboot.steps.driver_packages import PackageSet, installed_driver, running_
 from gpuboot.steps.plan import Action, Disruption, Remark, Situation, op, unknown
 
 STEP = "driver"
+_OLDEST_IN_USE = 535
+_LOADER_FILE = "/etc/ld.so.conf.d/000-gpuboot-nvidia.conf"  # before CUDA's compat folder
 _NOT_OURS = {
     "wsl": (
         "WSL uses the Windows driver, and a Linux one would break it",
@@ -56,10 +58,45 @@ def expected_version(situation: Situation) -> DriverVersion:
     facts = situation.facts
     if facts.driver_version:
         return facts.driver_version
+    if facts.assumed_gpus:
+        return _assumed_version(situation)
     module = facts.modules and (facts.modules.for_running_kernel or facts.modules.for_next_kernel)
     if module and _usable(module, situation):
         return DriverVersion(module.version)
     return _choice(situation).version
+
+
+def _assumed_version(situation: Situation) -> DriverVersion:
+    """Unless it is known, an old one: what runs on that runs on whichever the provider has."""
+    facts = situation.facts
+    if facts.modules and facts.modules.loaded:
+        return DriverVersion(facts.modules.loaded.version)
+    best = choose_driver(facts.gpus, situation.wishes.driver).version
+    oldest = max(
+        _OLDEST_IN_USE,
+        *(gpu.generation.first_branch if gpu.generation else best.branch for gpu in facts.gpus),
+    )
+    return situation.wishes.driver or DriverVersion(str(min(oldest, best.branch)))
+
+
+def _show_to_logins(facts: Facts) -> Iterator[Action]:
+    """A provider's own shell has the driver on its search paths, and sshd does not hand those on."""
+    libraries, program = (
+        (facts.cuda.unseen_libraries, facts.cuda.unseen_nvidia_smi) if facts.cuda else (None, None)
+    )
+    ops = []
+    if libraries:
+        ops += [
+            op("files.write", path=_LOADER_FILE, content=f"{libraries}\n"),
+            op("log.command", argv=["ldconfig"]),
+        ]
+    if program:
+        ops.append(op("log.command", argv=["ln", "-sf", program, "/usr/local/bin/nvidia-smi"]))
+    if ops:
+        how = [f"lists {libraries} in {_LOADER_FILE}"] * bool(libraries) + [
+            f"links {program} into /usr/local/bin"
+        ] * bool(program)
+        yield Action(STEP, "paths", "let SSH logins find the driver", "; ".join(how), tuple(ops))
 
 
 def _keep(situation: Situation, kind: str) -> Iterator[Action | Remark]:
@@ -68,6 +105,8 @@ def _keep(situation: Situation, kind: str) -> Iterator[Action | Remark]:
     yield Remark(
         STEP, "kept", f"{version or 'it'} works" + (f"; {_NOT_OURS[kind][0]}" if kind in _NOT_OURS else "")
     )
+    if kind in ("colab", "container") and not situation.no_root:
+        yield from _show_to_logins(facts)
     if wanted and version and wanted.branch != version.branch:
         text = f"driver {wanted} was asked for, but a driver that works is never replaced"
         yield Remark(

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gpuboot.agent.secrets import scrub
 from gpuboot.compat.builds import Build
-from gpuboot.libraries import Libraries
-from gpuboot.libraries.indexes import merged, uv_environment
+from gpuboot.libraries.indexes import merged, pip_environment, uv_environment
 from gpuboot.settings import TORCH_URL, proxy_variables
 from gpuboot.steps.plan import Situation
 
@@ -39,22 +39,30 @@ def network(situation: Situation) -> dict[str, Any]:
 class Indexes:
     uv_pages: list[str]  # where to look for uv's own wheel
     uv_environment: dict[str, str]
+    pip_environment: dict[str, str]
     uv_arguments: list[str]
     labels: tuple[str, ...]
 
 
-def indexes_for(situation: Situation, build: Build | None) -> Indexes:
+def indexes_for(situation: Situation, build: Build | None, pages: Sequence[str] = ()) -> Indexes:
     sources = situation.wishes.sources
     assert situation.facts.pip
-    pip = merged(situation.facts.pip, sources, Libraries())
+    pip = merged(situation.facts.pip, sources, situation.libraries.listed)
     searched = [] if pip.no_index else [pip.index or default_index(), *pip.extra_indexes]
-    if build and not build.on_pypi and not pip.no_index:
+    uv_pages = [*pip.find_links, *(f"{url.rstrip('/')}/uv/" for url in searched)]
+    pip = replace(pip, find_links=(*pages, *pip.find_links))
+    if build and not build.on_pypi and sources.torch.flat:
+        pip = replace(pip, find_links=(f"{torch_index(situation, build.variant)}/", *pip.find_links))
+    elif build and not build.on_pypi and not pip.no_index:
         pip = replace(pip, extra_indexes=(torch_index(situation, build.variant), *pip.extra_indexes))
     mirror = {"UV_PYTHON_INSTALL_MIRROR": sources.python.url} if sources.python.url else {}
     labels = [*pip.extra_indexes, *([] if pip.no_index else [pip.index or "PyPI"]), *pip.find_links]
+    environment, proxies = situation.facts.environment, network(situation)["proxies"]
+    folders = environment.uv_folders if environment else {}
     return Indexes(
-        uv_pages=[*pip.find_links, *(f"{url.rstrip('/')}/uv/" for url in searched)],
-        uv_environment={**uv_environment(pip), **mirror, **network(situation)["proxies"]},
+        uv_pages=uv_pages,
+        uv_environment={**uv_environment(pip), **mirror, **folders, **proxies},
+        pip_environment={**pip_environment(pip), **proxies},
         uv_arguments=["--no-index"] * pip.no_index,
         labels=tuple(map(scrub, labels)),
     )

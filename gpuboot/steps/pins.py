@@ -1,4 +1,4 @@
-"""Pins an environment's PyTorch, so that a later `pip install` or `uv pip install` cannot swap it."""
+"""An environment's pins and variables: no later `pip install` or `uv pip install` may swap its framework."""
 
 from __future__ import annotations
 
@@ -13,55 +13,71 @@ from gpuboot.templating import render
 
 
 def installed_pins(environment: Environment) -> list[str]:
+    names = FAMILY if "torch" in environment.packages else ("tensorflow",)
     return [
-        f"{name}==={environment.packages[name].version}" for name in FAMILY if name in environment.packages
+        f"{name}==={environment.packages[name].version}" for name in names if name in environment.packages
     ]
+
+
+def host_constraints(situation: Situation) -> list[str]:
+    pip = situation.facts.pip
+    lines = [line for lines in (pip.constraints.values() if pip else ()) for line in lines]
+    return [line for line in lines if not re.match(rf"(?i)({'|'.join(FAMILY)})\s*[<>=!~@]", line)]
 
 
 def pin_ops(situation: Situation, environment: Environment) -> list[Op]:
     """The writes that are still needed."""
-    facts = situation.facts
-    path = f"{environment.path}/gpuboot-constraints.txt"
-    # pip and uv split their settings at spaces.
-    reference = f"file://{quote(path)}" if " " in path else path
-    # Ours take the place of the host's constraint files, so they carry those on.
-    inherited = [line for lines in (facts.pip.constraints.values() if facts.pip else ()) for line in lines]
-    inherited = [line for line in inherited if not re.match(rf"(?i)({'|'.join(FAMILY)})\s*[<>=!~@]", line)]
-    constraints = render("constraints.txt", lines=installed_pins(environment) + inherited)
-
-    additions = {"PIP_CONSTRAINT": (reference, " "), "UV_CONSTRAINT": (reference, " ")}
-    if facts.cuda and facts.cuda.library_folder:
-        additions["LD_LIBRARY_PATH"] = (facts.cuda.library_folder, ":")
-    enter = [_append(name, *addition) for name, addition in additions.items()]
-
-    ops = []
-    if not environment.has_pip_conf:  # this one works in any shell, and without activation
-        ops.append(
-            op(
-                "venv.write",
-                path=f"{environment.path}/pip.conf",
-                content=f"[install]\nconstraint = {reference}\n",
-            )
+    ops: list[Op] = []
+    variables: dict[str, str] = {}  # as shell words
+    if environment.kind != "system":  # which has no place of its own for them
+        path = f"{environment.path}/gpuboot-constraints.txt"
+        # pip and uv split their settings at spaces.
+        reference = f"file://{quote(path)}" if " " in path else path
+        # Ours take the place of the host's constraint files, so they carry those on.
+        constraints = render(
+            "constraints.txt", lines=installed_pins(environment) + host_constraints(situation)
         )
-    if not all(line in (environment.activate or "") for line in enter):
-        leave = [_restore(name) for name in additions]
-        ops.append(
-            op(
-                "venv.extend_activate",
-                path=f"{environment.path}/bin/activate",
-                on_activate=enter,
-                on_deactivate=leave,
+        if environment.constraints != constraints:  # first: the others point to it
+            ops.append(op("venv.write", path=path, content=constraints))
+        if not environment.has_pip_conf:  # this one works in any shell, and without activation
+            ops.append(
+                op(
+                    "venv.write",
+                    path=f"{environment.path}/pip.conf",
+                    content=f"[install]\nconstraint = {reference}\n",
+                )
             )
+        variables = {name: _appended(name, reference, " ") for name in ("PIP_CONSTRAINT", "UV_CONSTRAINT")}
+        if situation.facts.cuda and (folder := situation.facts.cuda.library_folder):
+            variables["LD_LIBRARY_PATH"] = _appended("LD_LIBRARY_PATH", folder, ":")
+    if nvcc := environment.nvcc:
+        variables["CUDA_HOME"], variables["TORCH_CUDA_ARCH_LIST"] = (
+            shlex.quote(nvcc.home),
+            shlex.quote(nvcc.arch_list),
         )
-    if environment.constraints != constraints:  # first: the others point to it
-        ops.insert(0, op("venv.write", path=path, content=constraints))
-    return ops
+        variables["PATH"] = '"$CUDA_HOME/bin:$PATH"'
+    ops += _activation(environment, variables)
+    return ops if environment.is_current else [*ops, op("venv.make_current", path=environment.path)]
 
 
-def _append(name: str, value: str, separator: str) -> str:
-    return (
-        f'_GPUBOOT_{name}="${{{name}-}}"; export {name}="${{{name}:+${name}{separator}}}"{shlex.quote(value)}'
-    )
+def _activation(environment: Environment, variables: dict[str, str]) -> list[Op]:
+    enter = [f'_GPUBOOT_{name}="${{{name}-}}"; export {name}={value}' for name, value in variables.items()]
+    leave = [_restore(name) for name in variables]
+    if all(line in (environment.activate or "") for line in enter):
+        return []
+    if environment.kind == "venv":
+        return [op("venv.extend_activate", path=environment.hook, on_activate=enter, on_deactivate=leave)]
+    scripts = {environment.hook: enter}
+    if environment.kind == "conda":
+        scripts[environment.hook.replace("/activate.d/", "/deactivate.d/")] = leave
+    return [
+        op("venv.write", path=path, content="".join(f"{line}  # gpuboot\n" for line in lines))
+        for path, lines in scripts.items()
+    ]
+
+
+def _appended(name: str, value: str, separator: str) -> str:
+    return f'"${{{name}:+${name}{separator}}}"{shlex.quote(value)}'
 
 
 def _restore(name: str) -> str:

@@ -8,6 +8,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, Literal
 
 from gpuboot.facts import Facts
+from gpuboot.libraries.choice import Chooser
 from gpuboot.settings import Wishes
 
 if TYPE_CHECKING:
@@ -113,7 +114,15 @@ class Situation:
     done: frozenset[str] = frozenset()  # keys of the actions that this run has carried out
     put_off: Mapping[str, str] = field(default_factory=dict)  # actions that turned out to end work, and how
     earlier: tuple[Action | Remark, ...] = ()  # what the steps before this one plan
+    # A step's only way out to the network, by resolving libraries. Both remember their answers.
     image: Order | None = None
+    libraries: Chooser = field(default_factory=Chooser)
+
+    def stuck(self, step: str) -> bool:
+        return any(
+            isinstance(item, Remark) and item.step == step and item.kind in ("left", "blocked")
+            for item in self.earlier
+        )
 
     def pending(self, step_or_key: str) -> bool:
         return any(isinstance(item, Action) and step_or_key in (item.step, item.key) for item in self.earlier)

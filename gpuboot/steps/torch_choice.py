@@ -4,71 +4,61 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from gpuboot.compat.builds import ARCHES, Build, Target, all_builds, find_build
-from gpuboot.compat.drivers import Conflict
-from gpuboot.compat.resolver import choose_torch
+from gpuboot.compat.builds import Build, Target, all_builds, find_build
 from gpuboot.compat.wishes import TorchWish
-from gpuboot.facts.python import Installed, Interpreter
-from gpuboot.steps.driver import expected_version
+from gpuboot.facts.python import Environment, Installed, Interpreter
+from gpuboot.libraries.choice import Choice, narrowed
+from gpuboot.steps.environment import existing_python, on_first_python, target_of
 from gpuboot.steps.plan import Situation
-
-FALLBACK_PYTHONS = ("3.12", "3.11", "3.10")  # downloaded when no installed one fits
 
 
 @dataclass(frozen=True)
 class Selection:
     python: str
-    interpreter: Interpreter | None  # None: uv has to download it
+    interpreter: Interpreter | None  # None: it has to be downloaded
     build: Build | None  # None: an installed build that the tables lack
-    keeps_installed: bool
-    why: str
+    kept_in: Environment | None  # where a PyTorch that fits is already
+    why: str = ""
+    choice: Choice | None = None  # None if nothing had to be chosen
 
 
 def select(situation: Situation) -> Selection:
-    """Keep the environment's PyTorch if it fits; else the newest that runs, on an installed Python."""
-    facts, wanted = situation.facts, situation.wishes.python
-    if facts.system.arch not in ARCHES or facts.system.glibc is None:
-        raise Conflict(
-            f"PyTorch has no builds for {facts.system.title} on {facts.system.arch}.",
-            "It needs glibc, on x86-64 or arm64.",
-        )
-    environment = facts.environment
-    existing = environment.python if environment else None
-    misfit = None
-    if environment and existing:
-        if wanted and wanted != existing.version:
-            raise Conflict(
-                f"{environment.path} is an environment of Python {existing.version}, not {wanted}.",
-                "Name another folder with --env, or delete this one.",
-            )
-        if installed := environment.packages.get("torch"):
-            build = find_build(installed.release, installed.variant or "", facts.system.arch)
-            misfit = _misfit(installed, build, _target(situation, existing.version), situation.wishes.torch)
-            if misfit is None:
-                return Selection(existing.version, existing, build, True, "")
-        candidates: list[tuple[str, Interpreter | None]] = [(existing.version, existing)]
-    else:
-        # torchvision refuses 3.14.1 alone.
-        sound = [python for python in facts.interpreters if (python.version, python.micro) != ("3.14", 1)]
-        candidates = [(python.version, python) for python in sound if wanted in (None, python.version)]
-        candidates += [(version, None) for version in ([wanted] if wanted else FALLBACK_PYTHONS)]
-
-    conflicts = []
-    for version, interpreter in candidates:
-        try:
-            build, reasons = _newest(situation, version)
-        except Conflict as conflict:
-            conflicts.append(conflict)
-        else:
-            return Selection(version, interpreter, build, False, "; ".join([misfit] if misfit else reasons))
-    raise conflicts[0]
+    """Keep a PyTorch that fits; else take the newest that runs, on an installed Python."""
+    facts, wishes = situation.facts, situation.wishes
+    own, misfit = facts.environment, None
+    if own and existing_python(situation) and "torch" in own.packages:
+        kept = _keep(situation, own)
+        if isinstance(kept, Selection):
+            return kept
+        misfit = kept
+    if own and own.empty and not wishes.env_named:
+        for other in facts.other_environments:
+            if other.python and wishes.python in (None, other.python.version) and "torch" in other.packages:
+                if isinstance(kept := _keep(situation, other), Selection):
+                    return kept
+                misfit = misfit or f"in {other.path}, {kept}"
+    python, interpreter, choice = on_first_python(situation, lambda python: _newest(situation, python))
+    why = (
+        [misfit] if misfit and own and "torch" in own.packages else [*choice.reasons, *filter(None, [misfit])]
+    )
+    return Selection(python, interpreter, choice.build, None, "; ".join(why), choice)
 
 
-def _target(situation: Situation, python: str) -> Target:
-    system = situation.facts.system
-    if situation.wishes.cpu:
-        return Target((), None, python, system.arch, system.glibc)
-    return Target(situation.facts.gpus, expected_version(situation), python, system.arch, system.glibc)
+def _keep(situation: Situation, environment: Environment) -> Selection | str:
+    """Or why its PyTorch will not do."""
+    assert environment.python
+    installed, target = environment.packages["torch"], target_of(situation, environment.python.version)
+    build = find_build(installed.release, installed.variant or "", target.arch)
+    libraries, wish = situation.libraries, situation.wishes.torch
+    if misfit := _misfit(installed, build, target, narrowed(wish, libraries.listed, target)):
+        return misfit
+    choice = None
+    if build and (libraries.listed.pins or libraries.listed.missing_from(environment, target.arch)):
+        choice = libraries.choose(target, wish, situation.facts.pip, build)
+        if str(choice.build) != str(build):
+            return "; ".join(choice.reasons)
+        build = choice.build
+    return Selection(environment.python.version, environment.python, build, environment, choice=choice)
 
 
 def _misfit(installed: Installed, build: Build | None, target: Target, wish: TorchWish) -> str | None:
@@ -81,27 +71,30 @@ def _misfit(installed: Installed, build: Build | None, target: Target, wish: Tor
     return None
 
 
-def _newest(situation: Situation, python: str) -> tuple[Build, list[str]]:
+def _newest(situation: Situation, python: str) -> Choice:
     facts, wish = situation.facts, situation.wishes.torch
     if limit := facts.pip and facts.pip.limit_on("torch"):
         versions, path = limit
-        text = (
-            f"torch{versions}, from {path}"
-            if wish == TorchWish()
-            else f"{wish.text} within torch{versions}, from {path}"
+        text = f"torch{versions}, from {path}"
+        wish = replace(
+            wish,
+            versions=wish.versions & versions,
+            text=text if wish == TorchWish() else f"{wish.text} within {text}",
         )
-        wish = replace(wish, versions=wish.versions & versions, text=text)
-    choice = choose_torch(_target(situation, python), wish)
-    build, reasons = choice.build, list(choice.reasons)
+    choice = situation.libraries.choose(target_of(situation, python), wish, facts.pip)
+    build, devel = choice.build, situation.wishes.devel
     if (
         build.variant == "cpu"
         and not (build.on_pypi or wish.variant)
-        and facts.torch_index_answers is not True
+        and (devel or not facts.torch_index_answers)
     ):
-        twins = [
-            b for b in all_builds() if (b.version, b.arch, b.on_pypi) == (build.version, build.arch, True)
-        ]
-        if twins:
-            build = twins[0]
-            reasons.append("PyTorch's own index is out of reach, and PyPI's CUDA build also runs on the CPU")
-    return build, reasons
+        for twin in all_builds():
+            if (twin.version, twin.arch, twin.on_pypi) == (build.version, build.arch, True):
+                twin = replace(twin, torchvision=build.torchvision, torchaudio=build.torchaudio)
+                why = "--devel needs CUDA" if devel else "PyTorch's own index is out of reach"
+                return replace(
+                    choice,
+                    build=twin,
+                    reasons=(*choice.reasons, f"{why}, and PyPI's CUDA build also runs on the CPU"),
+                )
+    return choice

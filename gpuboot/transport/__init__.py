@@ -16,6 +16,16 @@ def transport_for(host: str | None, access: Access, operator: Operator) -> Trans
         from gpuboot.transport.local import LocalTransport
 
         return LocalTransport()
-    from gpuboot.transport.ssh import SshTransport
+    name = host.strip().removeprefix("colab:")
+    if name != host.strip() and not _is_port(name):
+        from gpuboot.transport.colab import ColabTransport
 
-    return SshTransport(host, access, operator)
+        return ColabTransport(name, access, operator)
+    from gpuboot.transport.ssh import SshTransport, route_to
+
+    return SshTransport(route_to(host, access), access, operator)
+
+
+def _is_port(text: str) -> bool:
+    """`colab:22` is an SSH alias with a port. Colab's own names have six characters, which may all be digits."""
+    return text.isdigit() and len(text) < 6

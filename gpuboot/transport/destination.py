@@ -31,10 +31,6 @@ def parse_destination(text: str) -> Destination:
     text = text.strip()
     if re.match(r"(\$\s+)?ssh\s", text):
         return _parse_command(text.lstrip("$ "))
-    if text.startswith("colab:") and not text[6:].isdigit():
-        raise UsageError(
-            "colab:NAME hosts are not supported yet.", "Give the runtime an SSH alias and name that."
-        )
     address = unquote(text[6:].rstrip("/")) if text.startswith("ssh://") else text
     user, at, host = address.rpartition("@")
     if host.count(":") > 1 and not host.startswith("["):

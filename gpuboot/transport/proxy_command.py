@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
+
+_KEPT_BYTES = 1000
 
 
 class ProxyCommand:
@@ -21,19 +24,31 @@ class ProxyCommand:
         assert stdin and stdout and stderr
         self.socket, far_end = socket.socketpair()
         self._errors = bytearray()
+        self._before_banner: bytearray | None = bytearray()
 
         def write_all(data: bytes) -> None:
             while data:
                 data = data[stdin.write(data) :]
 
+        def from_the_banner_on(data: bytes) -> None:
+            """Paramiko gives up 2 s after any other line, and such lines are often the command's complaint."""
+            if self._before_banner is not None:
+                self._before_banner += data
+                banner = re.search(b"(?m)^SSH-", self._before_banner)
+                if banner is None:
+                    del self._before_banner[:-_KEPT_BYTES]
+                    return
+                data, self._before_banner = bytes(self._before_banner[banner.start() :]), None
+            far_end.sendall(data)
+
         _pump(far_end.recv, write_all, stdin.close)
-        _pump(stdout.read, far_end.sendall, lambda: far_end.shutdown(socket.SHUT_RDWR))
+        _pump(stdout.read, from_the_banner_on, lambda: far_end.shutdown(socket.SHUT_RDWR))
         self._error_pump = _pump(stderr.read, self._errors.extend, stderr.close)
 
     def complaint(self) -> str:
-        """What the command printed on its standard error."""
+        """What the command printed on its standard error, or else in place of a banner."""
         self._error_pump.join(0.5)
-        return self._errors[-1000:].decode(errors="replace").strip()
+        return (self._errors or self._before_banner or b"")[-_KEPT_BYTES:].decode(errors="replace").strip()
 
     def close(self) -> None:
         self.socket.close()

@@ -17,7 +17,7 @@ from typing import Any
 import fabric
 import paramiko
 
-from gpuboot.errors import ConnectionLost, LoginRefused, Unreachable
+from gpuboot.errors import ConnectionLost, LoginRefused, NoVerdict, Unreachable
 from gpuboot.interaction import Operator
 from gpuboot.settings import Access
 from gpuboot.transport.destination import parse_destination
@@ -36,20 +36,19 @@ _FAULTS = (OSError, EOFError, paramiko.SSHException)
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
+def route_to(host: str, access: Access) -> list[Hop]:
+    destination = parse_destination(host)
+    flags = [("IdentityFile", path) for path in access.identity]
+    flags += [("Port", str(access.port))] if access.port else []
+    config_file = destination.config_file or access.ssh_config
+    return route(replace(destination, options=(*destination.options, *flags), config_file=config_file))
+
+
 class SshTransport:
     is_local = False
 
-    def __init__(self, host: str, access: Access, operator: Operator) -> None:
-        destination = parse_destination(host)
-        flags = [("IdentityFile", path) for path in access.identity]
-        flags += [("Port", str(access.port))] if access.port else []
-        self._route = route(
-            replace(
-                destination,
-                options=(*destination.options, *flags),
-                config_file=destination.config_file or access.ssh_config,
-            )
-        )
+    def __init__(self, hops: Sequence[Hop], access: Access, operator: Operator) -> None:
+        self._route = hops
         self._access, self._operator = access, operator
         self._secrets = Secrets(access.ssh_password)
         self._accepted_keys: dict[str, str] = {}
@@ -58,6 +57,12 @@ class SshTransport:
 
     def connect(self) -> None:
         self.close()
+        if self._route[-1].hostname.lower() == "ssh.runpod.io":
+            raise LoginRefused(
+                "ssh.runpod.io is RunPod's proxy, which gives a terminal, and no commands or files.",
+                'Use the address under Connect > "SSH over exposed TCP", as in root@203.0.113.7:40022. '
+                "It needs a pod with a public IP and TCP port 22 exposed.",
+            )
         session = None
         try:
             for hop in self._route:
@@ -147,6 +152,20 @@ class SshTransport:
             exit_code=exit_code,
             close=channel.close,
         )
+
+    def dial(self, port: int) -> paramiko.Channel:
+        """A connection to a port of the host's loopback."""
+        try:
+            if self._session is None:
+                raise EOFError
+            return self._session.open_channel(
+                "direct-tcpip", ("127.0.0.1", port), ("127.0.0.1", 0), timeout=CONNECT_SECONDS
+            )
+        except paramiko.ChannelException as error:
+            fix = "Its sshd needs `AllowTcpForwarding yes`."
+            raise NoVerdict(f"The host does not forward its port {port}: {error.text}.", fix) from None
+        except _FAULTS as error:
+            raise ConnectionLost(f"The connection was lost: {_reason(error)}.") from None
 
     def close(self) -> None:
         self._session = None

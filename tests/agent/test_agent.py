@@ -34,11 +34,13 @@ def test_the_agent_needs_only_the_standard_library_and_only_transport_starts_pro
         names, folder = set(imports(path)), path.relative_to(ROOT).parts[1]
         packages = {name.split(".")[0] for name in names}
         if folder == "agent":
-            assert packages - {"torch"} <= sys.stdlib_module_names, path
+            assert packages - {"torch", "tensorflow"} <= sys.stdlib_module_names, path
             continue
         assert not packages & {"fcntl", "pwd", "grp", "termios", "pty"}, path
         assert all(
-            re.match(r"gpuboot\.agent\.(bundle|secrets|pipes)", n) for n in names if "gpuboot.agent" in n
+            re.match(r"gpuboot\.agent\.(bundle|secrets|pipes|trees)", n)
+            for n in names
+            if "gpuboot.agent" in n
         ), path
         assert folder == "transport" or not packages & {"subprocess", "socket", "paramiko", "fabric"}, path
 

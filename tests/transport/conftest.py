@@ -12,7 +12,7 @@ import pytest
 from gpuboot.host import Host
 from gpuboot.interaction import Operator
 from gpuboot.settings import Access
-from gpuboot.transport.ssh import SshTransport
+from gpuboot.transport import transport_for
 from tests.lab.tools import run
 from tests.support import wait_until
 
@@ -85,7 +85,7 @@ class Ssh:
         return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
 
     def connect(self, name="box", operator=None, **access):
-        transport = SshTransport(name, Access(ssh_config=str(self.config), **access), operator or Operator())
+        transport = transport_for(name, Access(ssh_config=str(self.config), **access), operator or Operator())
         self._stack.callback(transport.close)
         transport.connect()
         return Host(name, transport)

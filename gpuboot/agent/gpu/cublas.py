@@ -10,7 +10,7 @@ import struct
 from ctypes import byref, c_float, c_void_p
 from typing import Any
 
-from .. import shell
+from .. import environments, shell
 from .device import Device
 
 _FP32, _FP16, _COMPUTE_FP32, _DEFAULT_ALGORITHM = 0, 2, 68, -1
@@ -20,7 +20,7 @@ _PERIOD = 65521  # a prime, so that no two rows are alike
 def libraries(environment: str) -> list[str]:
     """Where this host has a cuBLAS: in a PyTorch environment, or in a CUDA toolkit."""
     places = [
-        f"{glob.escape(environment)}/lib/python3*/site-packages/nvidia/*/lib",
+        *(f"{glob.escape(site)}/nvidia/*/lib" for site in environments.sites(environment)),
         "/usr/local/cuda/lib64",
         "/usr/lib/*-linux-gnu",
     ]

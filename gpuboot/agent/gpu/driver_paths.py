@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -16,9 +17,13 @@ LIBRARY_FOLDERS = ("/usr/lib64-nvidia", "/usr/local/nvidia/lib64", "/usr/lib/wsl
 def hidden_library_folder() -> str | None:
     """The folder that holds libcuda, if the loader's cache does not lead to it."""
     folder = next((f for f in LIBRARY_FOLDERS if os.path.exists(f"{f}/libcuda.so.1")), None)
-    if folder and f"=> {folder}/libcuda.so.1" not in (shell.run(["ldconfig", "-p"]) or {"out": ""})["out"]:
-        return folder
-    return None
+    if folder is None:
+        return None
+    # Only the first counts: a CUDA compat library may come before it.
+    cached = re.search(
+        r"=> (\S+)/libcuda\.so\.1$", (shell.run(["ldconfig", "-p"]) or {"out": ""})["out"], re.M
+    )
+    return None if cached and cached[1] == folder else folder
 
 
 def environment() -> dict[str, str]:
@@ -28,6 +33,24 @@ def environment() -> dict[str, str]:
     if folder:
         variables["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), folder]))
     return variables
+
+
+def for_a_login(variables: dict[str, str]) -> dict[str, str]:
+    """These search paths, with the driver's hidden folders added."""
+    smi, libraries = find_nvidia_smi(), hidden_library_folder()
+    found = {}
+    if smi and os.path.dirname(smi) in PROGRAM_FOLDERS:
+        found["PATH"] = f"{variables['PATH']}:{os.path.dirname(smi)}"
+    if libraries:
+        found["LD_LIBRARY_PATH"] = ":".join(filter(None, [libraries, variables.get("LD_LIBRARY_PATH")]))
+    return found
+
+
+def unseen_by_this_login() -> dict[str, str | None]:
+    smi, libraries = find_nvidia_smi(), hidden_library_folder()
+    on_path = shell.which("nvidia-smi") is not None
+    on_library_path = libraries in os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    return {"nvidia_smi": None if on_path else smi, "libraries": None if on_library_path else libraries}
 
 
 def showing(*uuids: str) -> dict[str, str]:

@@ -6,8 +6,7 @@ import threading
 import time
 from typing import Any, Callable
 
-from .. import shell
-from ..sections.python import environment_folder
+from .. import environments, shell
 from ..serve import emit
 from . import cublas, driver_paths, nccl, proofs, targets
 
@@ -30,8 +29,10 @@ def _runs(
     return [{"test": test, **result} for result in proofs.on_each(found, work)["targets"]]
 
 
-def full(min_free_mib: int | None, timeout: float, only: list[int], environment: str) -> dict[str, Any]:
-    found, environment = _find(min_free_mib, timeout, only), environment_folder(environment)
+def full(
+    min_free_mib: int | None, timeout: float, only: list[int], environment: str | None
+) -> dict[str, Any]:
+    found, path = _find(min_free_mib, timeout, only), environments.current(environment)
 
     def memory(env: dict[str, str]) -> dict[str, Any]:
         shared = any(
@@ -40,7 +41,7 @@ def full(min_free_mib: int | None, timeout: float, only: list[int], environment:
         return shell.call_apart("gpu.memory.test", {"shared": shared}, timeout, env)
 
     def matmul(env: dict[str, str]) -> dict[str, Any]:
-        for library in cublas.libraries(environment)[:2]:
+        for library in cublas.libraries(path)[:2]:
             result = shell.call_apart("gpu.cublas.throughput", {"library": library}, timeout, env)
             if "unusable" not in result:
                 return result
@@ -73,7 +74,7 @@ def full(min_free_mib: int | None, timeout: float, only: list[int], environment:
         "corrupt": [[indexes[end] for end in pair] for pair in answer.get("corrupt", ())],
     }
     emit(progress="NCCL all-reduce")
-    return {"runs": runs, "peers": peers, "all_reduce": nccl.all_reduce(uuids, environment, timeout)}
+    return {"runs": runs, "peers": peers, "all_reduce": nccl.all_reduce(uuids, path, timeout)}
 
 
 def burn(min_free_mib: int | None, timeout: float, only: list[int], seconds: float) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import tempfile
 import time
 from typing import Any
 
-from .. import shell
+from .. import environments, shell
 from . import driver_paths
 from .proofs import command_in
 
@@ -16,7 +16,7 @@ _FLOATS, _TIMES = 64 << 20, 5
 
 
 def all_reduce(uuids: list[str], environment: str, timeout: float) -> dict[str, Any]:
-    if not glob.glob(f"{glob.escape(environment)}/lib/python3*/site-packages/torch"):
+    if not any(os.path.isdir(f"{site}/torch") for site in environments.sites(environment)):
         return {"skip": f"there is no PyTorch in {environment}; name an environment with --env"}
     if os.stat(environment).st_uid != os.geteuid():
         return {"skip": f"{environment} belongs to another user"}

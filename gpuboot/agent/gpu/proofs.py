@@ -6,18 +6,25 @@ elements), "error" or "skip".
 
 from __future__ import annotations
 
+import os
 import tempfile
 from typing import Any, Callable
 
-from .. import shell
+from .. import environments, shell
 from . import driver_paths, targets
-
-# The environment is entered as a user enters it, so that its activate script is proven too.
-_ACTIVATED = ["sh", "-c", '. "$0/bin/activate" && exec "$@"']
 
 
 def command_in(environment: str) -> list[str]:
-    return [*_ACTIVATED, environment, *shell.agent_command(f"{environment}/bin/python")]
+    """The environment is entered as `run` enters it, so that its activation is proven too."""
+    argv, variables = environments.entered(
+        environment, shell.agent_command(environments.python_of(environment))
+    )
+    # The container's other variables are for `run`: they may hold tokens, which an argument list would show.
+    paths: dict[str, str] = {
+        name: variables[name] for name in ("PATH", "LD_LIBRARY_PATH", "CONDA_PREFIX") if name in variables
+    }
+    paths.update(driver_paths.for_a_login({**os.environ, **paths}))
+    return ["env", *(f"{name}={value}" for name, value in paths.items()), *argv]
 
 
 def on_each(found: list[dict[str, Any]], prove: Callable[[dict[str, str]], dict[str, Any]]) -> dict[str, Any]:
@@ -34,19 +41,20 @@ def driver(min_free_mib: int, timeout: float, only: list[int] | None = None) -> 
     return on_each(found, lambda env: shell.call_apart("gpu.matmul.matmul", {}, timeout, env))
 
 
-def pytorch(
-    environment: str, on_gpu: bool, imports: list[str], compiled: bool, min_free_mib: int, timeout: float
+def in_environment(
+    environment: str, on_gpu: bool, min_free_mib: int, timeout: float, **options: Any
 ) -> dict[str, Any]:
     found = targets.find(min_free_mib, timeout) if on_gpu else None
-    return pytorch_on(found, command_in(environment), imports, compiled, timeout)
+    return in_framework(found, command_in(environment), timeout=timeout, **options)
 
 
-def pytorch_on(
+def in_framework(
     found: list[dict[str, Any]] | None,
     command: list[str] | None,
     imports: list[str],
     compiled: bool,
     timeout: float,
+    framework: str = "pytorch",
 ) -> dict[str, Any]:
     """On the GPUs `found`, or with None on the CPU. With no `command`, under this Python.
 
@@ -54,7 +62,9 @@ def pytorch_on(
     """
     if found is None:
         args = {"device": "cpu", "imports": imports, "compiled": False}
-        result = shell.call_apart("gpu.pytorch.matmul", args, timeout, {"CUDA_VISIBLE_DEVICES": ""}, command)
+        result = shell.call_apart(
+            f"gpu.{framework}.matmul", args, timeout, {"CUDA_VISIBLE_DEVICES": ""}, command
+        )
         return {"targets": [{"index": None, "uuid": None, "skip": None, **result}]}
 
     first = next((target["uuid"] for target in found if not target["skip"]), None)
@@ -69,6 +79,6 @@ def pytorch_on(
         def prove(env: dict[str, str]) -> dict[str, Any]:
             leads = env["CUDA_VISIBLE_DEVICES"] == first
             args = {"device": "cuda", "imports": imports if leads else [], "compiled": compiled and leads}
-            return shell.call_apart("gpu.pytorch.matmul", args, timeout, {**env, **compiler}, command)
+            return shell.call_apart(f"gpu.{framework}.matmul", args, timeout, {**env, **compiler}, command)
 
         return on_each(found, prove)

@@ -7,7 +7,7 @@ import io
 import os
 import re
 import zipfile
-from typing import Any
+from typing import Any, Sequence
 
 from .. import state, web
 from ..shell import Failure
@@ -53,10 +53,10 @@ def fetch(version: str, pages: list[str], network: dict[str, Any]) -> None:
     os.chmod(_program(version), 0o755)
 
 
-def run(version: str, arguments: list[str], env: dict[str, str]) -> None:
+def run(version: str, arguments: list[str], env: dict[str, str], prefix: Sequence[str] = ()) -> None:
     """Indexes come in `env`, since their URLs may hold tokens that an argument list would show."""
     for name in list(os.environ):
         # The user's uv settings could redirect or override the pinned build.
         if name.startswith("UV_") and not re.search("CACHE|PYTHON_INSTALL|HTTP|LINK_MODE|CONCURRENT", name):
             del os.environ[name]
-    command([_program(version), "--no-config", *arguments], {"NO_COLOR": "1", **env})
+    command([*prefix, _program(version), "--no-config", *arguments], {"NO_COLOR": "1", **env})

@@ -1,11 +1,17 @@
-"""Changes to a virtual environment beyond what uv does."""
+"""Changes to an environment beyond what uv does."""
 
 from __future__ import annotations
 
+import contextlib
+import glob
+import json
+import os
 import re
+import tempfile
 
-from .. import shell
-from . import files
+from .. import environments, shell
+from . import files, uv
+from .log import command
 
 _OURS = "  # gpuboot"
 
@@ -24,3 +30,51 @@ def extend_activate(path: str, on_activate: list[str], on_deactivate: list[str])
 
 def write(path: str, content: str) -> None:
     files.put(path, content.encode())
+
+
+def make_current(path: str) -> None:
+    write(environments.current_file(), json.dumps({"format": 1, "environment": path}) + "\n")
+
+
+def inherit(path: str, sites: list[str]) -> None:
+    """Let an environment import what another has, behind its own packages."""
+    lines = [f"import site; site.addsitedir({json.dumps(site)})\n" for site in sites]
+    write(f"{environments.own_sites(path)[0]}/{environments.BASE_FILE}", "".join(lines))
+
+
+def install(
+    path: str,
+    uv_version: str | None,
+    wanted: list[str],
+    constraints: list[str],
+    arguments: list[str],
+    env: dict[str, str],
+    only_add: bool,
+) -> None:
+    """With uv, or with no `uv_version` pip. `only_add` holds every installed package at its version."""
+    if only_add:
+        present = environments.installed(environments.sites(path))
+        sound = {name: version for name, version in present.items() if re.fullmatch(r"\d[\w.+]*", version)}
+        constraints = [*constraints, *(f"{name}=={version}" for name, version in sound.items())]
+    python = environments.python_of(path)
+    # Entered, so that a source build finds the environment's ninja and nvcc.
+    prefix, variables = environments.entered(path, ["env", "-u", "PIP_CONSTRAINT", "-u", "UV_CONSTRAINT"])
+    with tempfile.TemporaryDirectory(prefix="gpuboot-") as folder:
+        write(f"{folder}/wanted", "\n".join(wanted))
+        write(f"{folder}/constraints", "\n".join(constraints))
+        arguments = ["install", "-r", f"{folder}/wanted", "-c", f"{folder}/constraints", *arguments]
+        if uv_version:
+            uv.run(uv_version, ["pip", *arguments, f"--python={python}"], {**variables, **env}, prefix)
+        else:
+            command([*prefix, python, "-m", "pip", "--no-input", *arguments], {**variables, **env})
+
+
+def link_cuda_for_tensorflow(path: str) -> None:
+    """TensorFlow's wheel looks for CUDA's libraries beside itself, and for ptxas on the PATH."""
+    for site in map(glob.escape, environments.own_sites(path)):
+        for folder in glob.glob(f"{site}/tensorflow"):
+            places = [(each, folder) for each in glob.glob(f"{site}/nvidia/*/lib/*.so*")]
+            places += [(each, f"{path}/bin") for each in glob.glob(f"{site}/nvidia/*/bin/ptxas")]
+            for target, place in places:
+                with contextlib.suppress(FileExistsError):
+                    os.symlink(os.path.relpath(target, place), os.path.join(place, os.path.basename(target)))

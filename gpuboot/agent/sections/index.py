@@ -1,4 +1,4 @@
-"""Whether a package index answers. The only section that uses the network."""
+"""What a package index has. The only sections that use the network."""
 
 from __future__ import annotations
 
@@ -14,3 +14,7 @@ def torch_files(index: str, network: dict[str, Any]) -> dict[str, Any]:
     except Failure as error:
         return {"error": str(error)}
     return {"count": len(files)}
+
+
+def files(page: str, network: dict[str, Any]) -> dict[str, Any]:
+    return {"names": sorted(web.index_files(page, network, timeout=10, attempts=2))}

@@ -41,4 +41,8 @@ def kernel_log() -> dict[str, Any]:
 def cuda(timeout: float) -> dict[str, Any]:
     """The devices that libcuda lists. No context is made, so no GPU memory is taken."""
     listing = shell.call_apart("gpu.cuda.list_devices", {}, timeout, driver_paths.environment())
-    return {**listing, "library_folder": driver_paths.hidden_library_folder()}
+    return {
+        **listing,
+        "library_folder": driver_paths.hidden_library_folder(),
+        "unseen": driver_paths.unseen_by_this_login(),
+    }

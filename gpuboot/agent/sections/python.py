@@ -1,4 +1,4 @@
-"""Python interpreters, the target environment, and pip's configuration."""
+"""Python interpreters, and pip's configuration."""
 
 from __future__ import annotations
 
@@ -30,10 +30,9 @@ PIP_KEYS = (
     "constraint",
 )
 OWN_CONSTRAINTS = "gpuboot-constraints.txt"
-DISTRIBUTIONS = ("torch", "torchvision", "torchaudio", "pip")
 
 
-def _describe(python: str) -> Any:
+def describe_python(python: str) -> Any:
     # -S: nothing from site-packages runs.
     answer = shell.run([python, "-I", "-S", "-B", "-c", _DESCRIBE], timeout=10)
     try:
@@ -50,48 +49,8 @@ def interpreters() -> dict[str, Any]:
         named = sorted(glob.glob(os.path.join(glob.escape(folder), "python3*")))
         paths += [path for path in named if re.fullmatch(r"python3(\.\d+t?)?", os.path.basename(path))]
     distinct = list(dict.fromkeys(map(os.path.realpath, paths)))
-    described = filter(None, shell.side_by_side(_describe, distinct))
+    described = filter(None, shell.side_by_side(describe_python, distinct))
     return {"found": list({python["path"]: python for python in described}.values())}
-
-
-def environment_folder(path: str) -> str:
-    return os.path.abspath(os.path.join(os.path.expanduser("~"), os.path.expanduser(path)))
-
-
-def environment(path: str) -> dict[str, Any]:
-    """Read from files: importing torch would take seconds."""
-    folder = environment_folder(path)
-    existing = folder
-    while not os.path.exists(existing):
-        existing = os.path.dirname(existing)
-    space, ours = os.statvfs(existing), os.stat(existing).st_uid == os.geteuid()
-    sites = sorted(glob.glob(os.path.join(glob.escape(folder), "lib/python3*/site-packages")))
-    installed = [
-        name[: -len(".dist-info")]
-        for site in sites
-        for name in os.listdir(site)
-        if name.endswith(".dist-info")
-    ]
-    is_venv = os.path.exists(f"{folder}/pyvenv.cfg")
-    return {
-        "asked": path,
-        "path": folder,
-        "empty": existing != folder or (os.path.isdir(folder) and not os.listdir(folder)),
-        "is_venv": is_venv,
-        "ours": ours,
-        "writable": os.access(existing, os.W_OK),
-        "free_bytes": space.f_bavail * space.f_frsize,
-        "python": _describe(f"{folder}/bin/python") if is_venv and ours else None,
-        "distributions": dict(
-            name.split("-", 1) for name in installed if name.split("-")[0] in DISTRIBUTIONS
-        ),
-        "version_py": {
-            name: shell.read(f"{site}/{name}/version.py") for site in sites for name in DISTRIBUTIONS[:3]
-        },
-        "constraints": shell.read(f"{folder}/{OWN_CONSTRAINTS}"),
-        "activate": shell.read(f"{folder}/bin/activate"),
-        "pip_conf": shell.read(f"{folder}/pip.conf") is not None,
-    }
 
 
 def pip() -> dict[str, Any]:

@@ -9,7 +9,7 @@ import os
 import pwd
 from typing import Any
 
-from .. import shell, state
+from .. import places, shell, state
 
 MARKERS = (
     "/run/systemd/system",
@@ -51,19 +51,17 @@ def system() -> dict[str, Any]:
         "home": os.path.expanduser("~"),
         "in_docker_group": in_docker_group,
         "markers": [path for path in MARKERS if os.path.exists(path)],
+        "kaggle": places.is_kaggle(),
         "has_kernel": bool(glob.glob("/boot/vmlinu*")),
         "proxies": {name: os.environ[name] for name in PROXY_VARIABLES if os.environ.get(name)},
-        "programs": [name for name in ("apt-get", "modprobe", "gcc", "clang") if shell.which(name)],
+        "programs": [
+            name for name in ("apt-get", "modprobe", "gcc", "clang", "g++", "git") if shell.which(name)
+        ],
     }
 
 
 def boot_id() -> str:
     return (shell.read("/proc/sys/kernel/random/boot_id") or "").strip()
-
-
-def free_bytes(path: str) -> int:
-    space = os.statvfs(path)
-    return space.f_bavail * space.f_frsize
 
 
 def wait_for_startup(seconds: float) -> None:

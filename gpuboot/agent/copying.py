@@ -1,0 +1,41 @@
+"""The host's end of `copy`."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from . import places, serve, shell, trees
+
+
+def _placed(path: str) -> str:
+    return os.path.join(places.working_folder(), os.path.expanduser(path))
+
+
+def listing(path: str, excludes: list[str]) -> dict[str, Any]:
+    try:
+        found: dict[str, Any] = trees.listing(_placed(path), excludes)
+    except OSError as error:
+        return {"unreadable": f"{_placed(path)}: {error.strerror}"}
+    return found
+
+
+def send(path: str, files: list[trees.Entry]) -> None:
+    for data in trees.stream(_placed(path), files):
+        serve.send(data)
+
+
+def receive(destination: str, name: str, several: bool, entries: list[trees.Entry]) -> dict[str, Any]:
+    """Tells the caller which files it wants, then takes them."""
+    top = trees.target_of(_placed(destination), name, entries[0]["kind"] == "folder", several)
+    try:
+        writer = trees.Writer(top, entries, keep_links_inside=False)
+    except OSError as error:
+        raise shell.Failure(f"cannot write {top}: {error.strerror}") from None
+    shell.at_exit.append(writer.discard)
+    serve.send(json.dumps(writer.wanted).encode())
+    for data in serve.received():
+        writer.feed(data)
+    outcome: dict[str, Any] = writer.outcome
+    return outcome

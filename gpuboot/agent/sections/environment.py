@@ -1,0 +1,101 @@
+"""The target environment, and on a container host the others that have PyTorch. All is read from files."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from typing import Any, Sequence
+
+from .. import conda, environments, places, shell
+from .python import OWN_CONSTRAINTS, describe_python
+
+FAMILY = ("torch", "torchvision", "torchaudio")
+
+
+def environment(path: str, named: bool = True, libraries: Sequence[str] = ()) -> dict[str, Any]:
+    folder = environments.locate(path, named)
+    cache = (
+        places.uv_folders(folder).get("UV_CACHE_DIR")
+        or os.environ.get("UV_CACHE_DIR")
+        or os.path.expanduser("~/.cache/uv")
+    )
+    disks = {os.stat(places.nearest_existing(each)).st_dev for each in (folder, os.path.abspath(cache))}
+    return {
+        **_describe(folder, libraries),
+        "asked": path,
+        "conda_manager": conda.manager() if path.startswith("conda:") else None,
+        "uv_folders": places.uv_folders(folder),
+        "cache_elsewhere": {"path": cache, "free_bytes": places.free_bytes(os.path.abspath(cache))}
+        if len(disks) > 1
+        else None,
+        "toolkits": _toolkits(),
+    }
+
+
+def others(libraries: Sequence[str] = ()) -> dict[str, Any]:
+    paths = environments.candidates() if places.is_container() else []
+    sites = shell.side_by_side(environments.own_sites, paths)
+    with_torch = [
+        path for path, each in zip(paths, sites) if any(os.path.isdir(f"{site}/torch") for site in each)
+    ]
+    return {
+        "found": shell.side_by_side(lambda path: {**_describe(path, libraries), "asked": path}, with_torch)
+    }
+
+
+def _describe(folder: str, libraries: Sequence[str]) -> dict[str, Any]:
+    existing, kind = places.nearest_existing(folder), environments.kind_of(folder)
+    ours, extras = os.stat(existing).st_uid == os.geteuid(), environments.extras_folder(folder)
+    own, inherited = environments.own_sites(folder), environments.inherited_sites(folder)
+    versions = environments.installed(own + inherited)
+    return {
+        "path": folder,
+        "kind": kind,
+        "empty": existing != folder or (os.path.isdir(folder) and not os.listdir(folder)),
+        "is_venv": kind == "venv",
+        "ours": ours,
+        "writable": os.access(existing, os.W_OK),
+        "free_bytes": places.free_bytes(existing),
+        "python": describe_python(environments.python_of(folder)) if kind and ours else None,
+        "sites": own,
+        "inherits": bool(inherited),
+        "torch_is_inherited": "torch" in versions and "torch" not in environments.installed(own),
+        "torch_is_condas": bool(glob.glob(f"{glob.escape(folder)}/conda-meta/pytorch-[0-9]*.json")),
+        "distributions": {
+            name: versions[name] for name in (*FAMILY, "pip", "tensorflow", *libraries) if name in versions
+        },
+        "version_py": {name: _first(own + inherited, f"{name}/version.py") for name in FAMILY},
+        "extras": extras,
+        "constraints": shell.read(f"{extras}/{OWN_CONSTRAINTS}"),
+        "requirements": shell.read(f"{extras}/gpuboot-requirements.txt"),
+        "nvcc": _nvcc(shell.read_json(f"{extras}/gpuboot-cuda.json")),
+        "hook": environments.hook_of(folder),
+        "activate": shell.read(environments.hook_of(folder)),
+        "pip_conf": shell.read(f"{folder}/pip.conf") is not None,
+        "is_current": environments.current() == folder,
+    }
+
+
+def _first(sites: Sequence[str], name: str) -> str | None:
+    return next(filter(None, (shell.read(f"{site}/{name}") for site in sites)), None)
+
+
+def _nvcc(recorded: Any) -> Any:
+    return (
+        recorded
+        if isinstance(recorded, dict) and os.path.exists(f"{recorded.get('home')}/bin/nvcc")
+        else None
+    )
+
+
+def _toolkits() -> dict[str, str]:
+    """The whole CUDA toolkits that the host has, by version."""
+    found = {}
+    for home in sorted(glob.glob("/usr/local/cuda*")):
+        version = re.search(
+            r"#define CUDART_VERSION\s+(\d\d)(\d\d)\d", shell.read(f"{home}/include/cuda_runtime_api.h") or ""
+        )
+        if version and os.path.exists(f"{home}/bin/nvcc") and os.path.exists(f"{home}/include/cusparse.h"):
+            found[f"{version[1]}.{int(version[2])}"] = home
+    return found

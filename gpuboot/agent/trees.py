@@ -1,0 +1,207 @@
+"""Both ends of `copy`: lists a tree, turns its files into a stream, and writes such a stream out.
+
+The controller uses it too. Whoever writes trusts nothing in the listing: it comes from the other side.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fnmatch
+import hashlib
+import os
+import stat
+from typing import IO, Any, Callable, Dict, Iterable, Iterator, Sequence
+
+Entry = Dict[str, Any]  # "path" (its parts; none for the top), "kind", "size", "mtime_ns", "mode", "link"
+_WHOLE, _TORN = b"+", b"-"
+
+
+def listing(top: str, excludes: Sequence[str]) -> dict[str, Any]:
+    """The "entries", parents first, and the "problems". Only a link at the top is followed."""
+    entries: list[Entry] = []
+    problems = []
+
+    def visit(parts: list[str], status: os.stat_result) -> None:
+        path, kind = os.path.join(top, *parts), stat.S_IFMT(status.st_mode)
+        entry = {"path": parts, "size": 0, "mtime_ns": status.st_mtime_ns, "mode": status.st_mode & 0o777}
+        if kind == stat.S_IFLNK:
+            entries.append({**entry, "kind": "link", "link": os.readlink(path)})
+        elif kind == stat.S_IFREG:
+            entries.append({**entry, "kind": "file", "size": status.st_size})
+        elif kind == stat.S_IFDIR:
+            entries.append({**entry, "kind": "folder"})
+            for name in sorted(os.listdir(path)):
+                forms = (name, "/".join([*parts, name]))
+                if not any(
+                    fnmatch.fnmatchcase(form, pattern.strip("/")) for form in forms for pattern in excludes
+                ):
+                    try:
+                        visit([*parts, name], os.lstat(os.path.join(path, name)))
+                    except OSError as error:
+                        problems.append(f"{forms[1]}: {error.strerror}")
+
+    visit([], os.stat(top))
+    return {"entries": entries, "problems": problems}
+
+
+def stream(top: str, files: Iterable[Entry]) -> Iterator[bytes]:
+    """For each file, as many bytes as were listed, and then one that tells whether they are the whole."""
+    for entry in files:
+        left, verdict = entry["size"], _TORN
+        with contextlib.suppress(OSError), open(os.path.join(top, *entry["path"]), "rb") as file:
+            before = os.fstat(file.fileno())
+            for chunk in iter(lambda: file.read(min(left, 1 << 18)), b""):  # noqa: B023
+                left -= len(chunk)
+                yield chunk
+            after = os.fstat(file.fileno())
+            states = {(each.st_size, each.st_mtime_ns) for each in (before, after)}
+            verdict = _WHOLE if not left and states == {(entry["size"], entry["mtime_ns"])} else _TORN
+        for at in range(0, left, 1 << 18):
+            yield bytes(min(left - at, 1 << 18))
+        yield verdict
+
+
+def target_of(destination: str, name: str, is_folder: bool, several: bool) -> str:
+    """The same for a second run as for the first, so a folder goes into a folder of any other name."""
+    if not name:
+        return destination
+    is_namesake = os.path.basename(os.path.normpath(destination)) == name
+    into = (
+        destination.endswith(("/", os.sep))
+        or several
+        or (not is_namesake if is_folder else os.path.isdir(destination))
+    )
+    return os.path.join(destination, name) if into else destination
+
+
+class Writer:
+    """Makes folders and links at once. The files that are `wanted` are to be fed to it, in that order."""
+
+    def __init__(self, top: str, entries: Sequence[Entry], keep_links_inside: bool) -> None:
+        self.wanted: list[int] = []
+        self.problems: list[str] = []
+        self.written = self.unchanged = 0
+        self._top, self._entries = os.path.realpath(top), entries
+        self._keep_links_inside = keep_links_inside
+        self._folders: set[tuple[str, ...]] = set()  # seen to be folders, and not links
+        self._file: IO[bytes] | None = None
+        self._at = self._fed = 0
+        os.makedirs(os.path.dirname(self._top), exist_ok=True)
+        for number, entry in enumerate(entries):
+            with self._noting(entry):
+                if self._prepare(entry):
+                    self.wanted.append(number)
+
+    @contextlib.contextmanager
+    def _noting(self, entry: Entry) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            self.discard()
+            why = getattr(error, "strerror", None) or error
+            self.problems.append(f"{'/'.join(entry['path']) or self._top}: {why}")
+
+    def _prepare(self, entry: Entry) -> bool:
+        parts = tuple(entry["path"])
+        if any(
+            part in ("", ".", "..") or part != os.path.basename(part) or (os.name == "nt" and ":" in part)
+            for part in parts
+        ):
+            raise ValueError("this name is not safe here")
+        if parts and parts[:-1] not in self._folders:
+            raise ValueError("its folder was not copied")
+        path = os.path.join(self._top, *parts)
+        old = os.lstat(path) if os.path.lexists(path) else None
+        if old and stat.S_ISDIR(old.st_mode) != (entry["kind"] == "folder"):
+            raise ValueError(
+                "a folder is in the way" if stat.S_ISDIR(old.st_mode) else "a file or link is in the way"
+            )
+        if entry["kind"] == "folder":
+            os.makedirs(path, entry["mode"] & 0o777 | 0o700, exist_ok=True)
+            self._folders.add(parts)
+        elif entry["kind"] == "link":
+            self._link(path, entry["link"], len(parts) - 1)
+        elif old and stat.S_ISREG(old.st_mode) and _same(old, entry):
+            self.unchanged += 1
+        elif old and not (stat.S_ISREG(old.st_mode) or stat.S_ISLNK(old.st_mode)):
+            raise ValueError("a device or the like is in the way")
+        else:
+            return True
+        return False
+
+    def _link(self, path: str, target: str, depth: int) -> None:
+        steps = target.replace("\\", "/").split("/")
+        climbs = steps.count("..")
+        # A ".." further on could climb out from behind another link.
+        leaves = os.path.isabs(target) or climbs > depth or steps[:climbs] != [".."] * climbs
+        if leaves and self._keep_links_inside:
+            raise ValueError(f"left out: it is a link to {target}, outside what is copied")
+        if not (os.path.islink(path) and os.readlink(path) == target):
+            _remove(_draft_of(path))
+            os.symlink(target, _draft_of(path))
+            os.replace(_draft_of(path), path)
+
+    def feed(self, data: bytes) -> None:
+        view = memoryview(data)
+        while view and self._at < len(self.wanted):
+            entry = self._entries[self.wanted[self._at]]
+            path = os.path.join(self._top, *entry["path"])
+            piece = view[: max(entry["size"] - self._fed, 1)]
+            with self._noting(entry):
+                if not self._fed:
+                    _remove(_draft_of(path))
+                    self._file = open(_draft_of(path), "xb", opener=_opener(entry["mode"]))  # noqa: SIM115
+                if self._file and self._fed < entry["size"]:
+                    self._file.write(piece)
+                elif self._file:
+                    self._finish(self._file, path, entry, piece == _WHOLE)
+            self._fed, view = self._fed + len(piece), view[len(piece) :]
+            if self._fed > entry["size"]:
+                self._at, self._fed = self._at + 1, 0
+
+    def _finish(self, file: IO[bytes], path: str, entry: Entry, is_whole: bool) -> None:
+        if not is_whole:
+            raise ValueError("it could not be read, or changed while it was read")
+        file.close()
+        os.utime(file.name, ns=(entry["mtime_ns"], entry["mtime_ns"]))
+        os.replace(file.name, path)
+        self._file = None
+        self.written += 1
+
+    def discard(self) -> None:
+        """Removes a file that is half written."""
+        file, self._file = self._file, None
+        if file:
+            with contextlib.suppress(OSError):
+                file.close()
+            _remove(file.name)
+
+    @property
+    def outcome(self) -> dict[str, Any]:
+        return {
+            "top": self._top,
+            "written": self.written,
+            "unchanged": self.unchanged,
+            "problems": self.problems,
+        }
+
+
+def _opener(mode: int) -> Callable[[str, int], int]:
+    return lambda path, flags: os.open(path, flags, mode & 0o777)
+
+
+def _same(old: os.stat_result, entry: Entry) -> bool:
+    """Windows keeps times to 100 ns, and some file systems only to the second."""
+    unit = 10**9 if old.st_mtime_ns % 10**9 == 0 else 1000
+    return bool(old.st_size == entry["size"] and old.st_mtime_ns // unit == entry["mtime_ns"] // unit)
+
+
+def _draft_of(path: str) -> str:
+    """Always the same, so that the next run clears away what a power cut left."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".gpuboot-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.part")
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)

@@ -1,0 +1,104 @@
+"""Runs a user's command in their environment: attached to the connection, or detached from it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from typing import Any, Mapping, Sequence
+
+from . import environments, jobs, pipes, places, serve, shell, state
+from .gpu import driver_paths
+
+_NOTING_THE_END = 'trap : TERM INT; "$@"; status=$?; echo "[exit status $status]"; exit $status'
+
+
+def environment_for(asked: str | None) -> str:
+    path = environments.current(asked)
+    if not environments.kind_of(path):
+        raise shell.Failure(f"there is no environment in {path}; `gpuboot setup` makes one")
+    if not shell.which(environments.python_of(path)):
+        raise shell.Failure(f"the Python of {path} is gone, or belongs to another user")
+    return str(path)
+
+
+def _start(
+    environment: str, argv: Sequence[str], folder: str | None, prefix: Sequence[str] = (), **streams: Any
+) -> subprocess.Popen[bytes]:
+    """Unlike gpuboot's own commands, it gets the login's language, PATH and umask."""
+    command, variables = environments.entered(environment, argv)
+    variables = {"PYTHONUNBUFFERED": "1", **os.environ, **variables}  # there is no terminal to flush for
+    variables.pop("GPUBOOT_PYTHON", None)
+    variables.update(driver_paths.for_a_login(variables))
+    place = os.path.join(places.working_folder(), os.path.expanduser(folder or ""))
+    if not os.path.isdir(place):
+        raise shell.Failure(f"there is no folder {place}")
+    os.umask(shell.login_umask)
+    return subprocess.Popen([*prefix, *command], env=variables, cwd=place, start_new_session=True, **streams)
+
+
+def run(environment: str | None, argv: list[str], folder: str | None) -> int:
+    signal.signal(signal.SIGINT, lambda *_: None)  # on the caller's machine, its Ctrl-C comes here too
+    pipe = subprocess.PIPE
+    process = _start(environment_for(environment), argv, folder, stdin=pipe, stdout=pipe, stderr=pipe)
+    with shell.ending_with_us(process):
+        serve.emit(progress=str(process.pid))
+        code: int = pipes.pump(process, serve.received(), serve.send, gzip=False)
+    return code if code >= 0 else 128 - code
+
+
+def interrupt(group: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(group, signal.SIGINT)
+
+
+def start_detached(
+    environment: str, argv: Sequence[str], folder: str | None, log: str
+) -> subprocess.Popen[bytes]:
+    with open(log, "ab") as output:
+        streams: Mapping[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        process = _start(
+            environment, argv, folder, [*_beyond_logout(), "sh", "-c", _NOTING_THE_END, "sh"], **streams
+        )
+    jobs.leave_login_session(process.pid)
+    return process
+
+
+def detach(environment: str | None, argv: list[str], folder: str | None) -> dict[str, Any]:
+    path = environment_for(environment)
+    logs = f"{places.lasting_folder()}/runs" if places.volume() else state.make_folder(False, "runs")
+    os.makedirs(logs, 0o700, exist_ok=True)
+    log = f"{logs}/{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}.log"
+    process = start_detached(path, argv, folder, log)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(1)  # a mistyped command shows now, and not in a log that nobody reads
+    return {
+        "pid": process.pid,
+        "log": log,
+        "code": process.returncode,
+        "output": tail(log) if process.returncode else "",
+    }
+
+
+def tail(log: str) -> str:
+    return "\n".join((shell.read(log) or "").splitlines()[-10:])
+
+
+def _beyond_logout() -> list[str]:
+    """logind can be set to kill what a login leaves behind. Root steps out of the session later."""
+    logind = ["org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"]
+    if os.geteuid() == 0 or not os.path.isdir("/run/systemd/system"):
+        return []
+    kills = shell.run(["busctl", "get-property", *logind, "KillUserProcesses"])
+    if not kills or "true" not in kills["out"]:
+        return []
+    lingers = shell.run(["loginctl", "show-user", str(os.geteuid()), "--property=Linger"])
+    if not lingers or "yes" not in lingers["out"]:
+        raise shell.Failure(
+            "this host ends a user's processes at logout; `sudo loginctl enable-linger $USER` there allows them"
+        )
+    # Newer versions would expand the ${NAME} in a user's arguments.
+    literal = "--expand-environment" in (shell.run(["systemd-run", "--help"]) or {"out": ""})["out"]
+    return ["systemd-run", "--user", "--scope", "--quiet", *["--expand-environment=no"] * literal]

@@ -1,0 +1,63 @@
+"""Proves an environment: the matmul in its framework, the libraries' imports, and nvcc."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gpuboot.checks.matmul import judge_framework, judge_kernels
+from gpuboot.compat.requirements import FAMILY
+from gpuboot.facts.cuda import parse_proof
+from gpuboot.facts.python import Environment
+from gpuboot.report import Finding, Proven, Result, Skipped
+from gpuboot.settings import PYTORCH_SECONDS
+from gpuboot.snapshots import MIN_FREE_MIB
+from gpuboot.steps import compiler
+from gpuboot.steps.plan import Situation
+
+Ask = Callable[[str, str, dict[str, Any]], dict[str, Any]]
+
+
+def in_framework(
+    ask: Ask, situation: Situation, environment: Environment, with_libraries: bool
+) -> Iterator[Result]:
+    facts, wishes, listed = situation.facts, situation.wishes, situation.libraries.listed
+    is_torch, on_gpu = "torch" in wishes.steps, not (wishes.cpu or facts.assumed_gpus)
+    lacking = compiler.missing(facts, environment.python)
+    compiled = is_torch and on_gpu and compiler.can_compile(facts.gpus) and not lacking
+    assert environment.python
+    libraries = listed.names(environment.python.version, facts.system.arch) if with_libraries else []
+    args = {
+        "environment": environment.path,
+        "framework": "pytorch" if is_torch else "tensorflow",
+        "on_gpu": on_gpu,
+        "imports": [*(name for name in FAMILY[1:] if name in environment.packages), *libraries],
+        "compiled": compiled,
+        "timeout": PYTORCH_SECONDS,
+        "min_free_mib": MIN_FREE_MIB,
+    }
+    proof = parse_proof(
+        ask(f"matmul in {'PyTorch' if is_torch else 'TensorFlow'}", "gpu.proofs.in_environment", args)
+    )
+    build = str(environment.packages["torch" if is_torch else "tensorflow"])
+    # Without its GPU, a library may rightly refuse to load.
+    required = () if facts.assumed_gpus else listed.asked_by_name
+    yield from judge_framework(proof, "pytorch" if is_torch else "tensorflow", build, libraries, required)
+    if facts.assumed_gpus:
+        yield from judge_kernels(proof, facts.assumed_gpus)
+    if is_torch and on_gpu and not compiled:
+        yield Skipped(
+            "torch.compile",
+            f"the host lacks {', '.join(lacking)}" if lacking else "it needs a GPU from Volta on",
+        )
+
+
+def with_nvcc(ask: Ask, environment: Environment) -> Result:
+    assert environment.nvcc
+    answer = ask("nvcc", "gpu.nvcc.compiles", {"environment": environment.path, "timeout": PYTORCH_SECONDS})
+    if "error" in answer:
+        fix = "It needs a g++ that this CUDA supports; NVCC_CCBIN names another than the default."
+        return Finding("nvcc-failed", "fail", "nvcc cannot compile a CUDA program.", answer["error"], fix)
+    return Proven(
+        "nvcc", 1, 1, "cpu", f"nvcc {environment.nvcc.cuda} compiles for {environment.nvcc.arch_list}"
+    )

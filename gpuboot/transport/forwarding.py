@@ -1,0 +1,71 @@
+"""Forwards a port of this machine's loopback to one of a host's."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from typing import Protocol
+
+from gpuboot.errors import GpubootError, UsageError
+
+_PORTS_TRIED = 50
+
+
+class Link(Protocol):
+    def recv(self, count: int, /) -> bytes: ...
+
+    def sendall(self, data: bytes, /) -> None: ...
+
+    def shutdown(self, how: int, /) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Forwarder:
+    """It keeps its port while the connection is remade, so an open browser tab carries on."""
+
+    def __init__(self, dial: Callable[[], Link], port: int, exact: bool) -> None:
+        """Unless `exact`, the first free port from `port` on."""
+        self._dial = dial
+        for self.port in range(port, min(port + (1 if exact else _PORTS_TRIED), 65536)):
+            try:
+                self._listener = socket.create_server(("127.0.0.1", self.port))
+                break
+            except OSError as error:
+                problem = error
+        else:
+            raise UsageError(
+                f"Cannot listen on port {port} here: {problem.strerror}.", "Name another with --local-port."
+            )
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=(self._listener.accept()[0],), daemon=True).start()
+
+    def _serve(self, near: socket.socket) -> None:
+        with (
+            near,
+            contextlib.suppress(GpubootError, OSError, EOFError),
+            contextlib.closing(self._dial()) as far,
+        ):
+            near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=_copy, args=(near, far), daemon=True).start()
+            _copy(far, near)
+
+    def close(self) -> None:
+        if sys.platform == "linux":  # where close() alone does not wake accept()
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+
+def _copy(source: Link, sink: Link) -> None:
+    with contextlib.suppress(OSError, EOFError):
+        while data := source.recv(1 << 16):
+            sink.sendall(data)
+    with contextlib.suppress(OSError, EOFError):
+        sink.shutdown(socket.SHUT_WR)
