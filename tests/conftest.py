@@ -11,13 +11,19 @@ from tests.support import Outcome
 def private_surroundings(tmp_path, monkeypatch):
     """No test reads the developer's gpuboot.yaml or talks to their SSH agent."""
     monkeypatch.chdir(tmp_path)
-    for name in ("SSH_AUTH_SOCK", "CUDA_VISIBLE_DEVICES", "NO_COLOR"):
+    for name in ("SSH_AUTH_SOCK", "CUDA_VISIBLE_DEVICES", "NO_COLOR", "JPY_PARENT_PID"):
         monkeypatch.delenv(name, raising=False)
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("lab") and os.geteuid() != 0:
         pytest.skip("the lab needs root")
+
+
+@pytest.fixture
+def as_root():
+    if os.geteuid() != 0:
+        pytest.skip("this logs in as root")
 
 
 @pytest.fixture

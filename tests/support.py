@@ -42,8 +42,8 @@ class Outcome:
     err: str
 
     @classmethod
-    def of(cls, process):
-        out, err = process.communicate(timeout=400)
+    def of(cls, process, seconds=400):
+        out, err = process.communicate(timeout=seconds)
         assert "Traceback" not in err and "has a bug" not in err, err
         return cls(process.returncode, out, err)
 
@@ -70,9 +70,11 @@ class Outcome:
         return [action["summary"] for action in self.host["actions"] if action["state"] == state]
 
 
-def gpuboot(*arguments, env=None, program=GPUBOOT, stdin=subprocess.DEVNULL):
+def gpuboot(*arguments, env=None, program=GPUBOOT, stdin=subprocess.DEVNULL, seconds=400):
     argv, pipe = [*program, *map(str, arguments)], subprocess.PIPE
-    return Outcome.of(subprocess.Popen(argv, env=env, stdin=stdin, stdout=pipe, stderr=pipe, text=True))
+    return Outcome.of(
+        subprocess.Popen(argv, env=env, stdin=stdin, stdout=pipe, stderr=pipe, text=True), seconds
+    )
 
 
 class Dialogue:

@@ -37,14 +37,14 @@ class Process:
         threading.Thread(target=self._keep_output, args=(read_output,), daemon=True).start()
 
     def _keep_output(self, read: Callable[[], bytes]) -> None:
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(Exception):  # a read also writes, to make room, and can fail in many ways
             while chunk := read():
                 if not self._closed:
                     self._chunks.put(chunk)
         self._chunks.put(b"")
 
     def _keep_errors(self, read: Callable[[], bytes]) -> None:
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(Exception):
             while chunk := read():
                 self._errors = (self._errors + chunk)[-_KEPT_ERROR_BYTES:]
 

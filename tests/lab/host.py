@@ -182,13 +182,9 @@ class LabHost:
         return (done.stdout if check else done.stdout + done.stderr).strip()
 
     def command(self, *arguments, program=GPUBOOT):
-        return [
-            "nsenter",
-            f"--net=/run/netns/{self.outside}",
-            *program,
-            *arguments,
-            f"--config={self.config}",
-        ]
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        arguments = (*arguments[:end], f"--config={self.config}", *arguments[end:])
+        return ["nsenter", f"--net=/run/netns/{self.outside}", *program, *arguments]
 
     def start(self, *arguments, program=GPUBOOT):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

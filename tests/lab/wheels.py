@@ -60,7 +60,7 @@ def write_index(folder):
             )
             put(path.with_name(f"{path.name}.metadata"), archive.read(metadata))
         link = f'<a href="../files/{quote(path.name)}#sha256={digest}" data-core-metadata="true">{path.name}</a>\n'
-        links.setdefault(re.sub("_", "-", path.name.split("-")[0]), []).append(link)
+        links.setdefault(re.sub("[_.]", "-", path.name.split("-")[0]).lower(), []).append(link)
     for project, page in links.items():
         put(folder / project / "index.html", "".join(page))
 
