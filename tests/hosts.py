@@ -6,8 +6,8 @@ from dataclasses import replace
 from gpuboot import config
 from gpuboot.facts import parse
 from gpuboot.facts.apt import HOLD_FILE
+from gpuboot.runner.loop import Goal
 from gpuboot.steps import make_plan
-from gpuboot.steps.plan import Situation
 
 KERNEL = "6.8.0-90-generic"
 H100, V100, RTX5090, K80, GTX1080, RUBIN, FUTURE = "2330", "1db5", "2b85", "102d", "1b80", "3001", "4abc"
@@ -244,7 +244,8 @@ class Host:
     def plan(self, only=None, done=(), sources=None, is_local=False, no_root=None, **flags):
         wishes, _ = config.load({"only": only, **flags}, None)
         wishes = replace(wishes, sources=sources or wishes.sources)
-        return make_plan(Situation(self.facts, wishes, is_local, no_root, frozenset(done)))
+        situation = Goal(wishes).on(self.facts)
+        return make_plan(replace(situation, is_local=is_local, no_root=no_root, done=frozenset(done)))
 
 
 def keys(plan):

@@ -13,3 +13,8 @@ _QUERY_VALUE = re.compile(
 def scrub(text: str) -> str:
     """`text` without the user names, passwords and tokens in its URLs."""
     return _QUERY_VALUE.sub(r"\1***", _USERINFO.sub("***@", text))
+
+
+def path_tokens(text: str) -> list[str]:
+    """Some indexes put their token in the URL's path, where only its length gives it away."""
+    return re.findall(r"(?<=[^/]/)[\w-]{16,}(?=[/, ]|$)", text)

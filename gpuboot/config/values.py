@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import re
 import shlex
@@ -90,6 +92,10 @@ def url(text: str, schemes: tuple[str, ...] = ("https", "http", "file")) -> str:
         raise UsageError(
             "This is not a URL.", f"It starts with {schemes[0]}:// and holds no spaces or quotes."
         )
+    try:
+        urlsplit(text)
+    except ValueError as error:
+        raise UsageError(f"This is not a URL: {error}.") from None
     return text.rstrip("/")
 
 
@@ -139,7 +145,7 @@ def base_image(text: str) -> str:
 def tag(text: str) -> str:
     """Always with its `:TAG` part: without one, `docker save` and `docker push` may take every tag."""
     found = re.fullmatch(_REFERENCE, base_image(text), re.ASCII)
-    if not found or found[3]:
+    if not found or found[3] or found[1] == "sha256":
         raise UsageError(f"{text} is a digest, and a tag is needed.", "Write it like app:v1.")
     return found[1] + (found[2] or ":latest")
 
@@ -157,6 +163,9 @@ def _apt_packages(text: str) -> list[str]:
 
 def _command(text: str) -> tuple[str, ...]:
     """As a shell would split it; and with a shell, if it uses more of one than quotes."""
+    with contextlib.suppress(ValueError):
+        if re.match(r'\s*\[\s*"', text):  # Docker's own form
+            return tuple(map(str, json.loads(text)))
     try:
         words = shlex.split(text)
     except ValueError as error:

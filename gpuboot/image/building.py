@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gpuboot.agent.secrets import path_tokens
 from gpuboot.compat.requirements import FAMILY, requirements
 from gpuboot.image import context
 from gpuboot.image.buildlog import BuildLog
@@ -26,6 +27,8 @@ _FIXES = {
     "exec format error": "This engine cannot run that platform's programs. Build on such a host, or set up QEMU.",
     "load metadata for": "Check the base image's name, and that the builder reaches its registry.",
     "python-build-standalone": "uv could not download this Python. Name the base image's own with --python.",
+    "unable to detect version": "Its version comes from git: add --apt git, and a .dockerignore that keeps .git.",
+    "No solution found": "A pin was not seen before the build. Name it with --with, or PyTorch with --torch.",
     "Temporary failure": "The build has no network. Behind a proxy, set `proxy` in gpuboot.yaml.",
 }
 
@@ -59,8 +62,11 @@ def prove_built(
     operator.working("proof", "matmul in the image")
     companions = [name for name in FAMILY[1:] if name in requirements(recipe.build, recipe.target.python)]
     imports = [*companions, *recipe.libraries.names(recipe.target.python, recipe.target.arch)]
+    imports += [project.name for project in recipe.libraries.local if project.name]
     compiled = not recipe.wishes.image.slim and bool(engine.facts and can_compile(engine.facts.gpus))
-    proof = prove(engine, contents, recipe.target.gpus, imports, compiled)
+    proof = prove(
+        engine, replace(contents, python="/opt/venv/bin/python"), recipe.target.gpus, imports, compiled
+    )
     proof.settle(interim, recipe.wishes.image.tag, any(machine.host for machine in recipe.machines), report)
 
 
@@ -95,16 +101,11 @@ def _run_buildkit(
         "-",
     ]
     environment = {**proxies, _SECRET_VARIABLE: secret(settings), "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
-    log = BuildLog(operator, _path_tokens(settings))
+    log = BuildLog(operator, path_tokens(" ".join(settings.values())))
     if engine.cli(arguments, log, context.as_tar(dockerfile(recipe), source), environment) != 0:
         where = f" at: {log.failed_instruction}" if log.failed_instruction else "."
         remedy = next((fix for sign, fix in _FIXES.items() if sign in where + log.last_lines), None)
         raise engine.failure("image-build-failed", f"The build failed{where}", log.last_lines, remedy)
-
-
-def _path_tokens(settings: Mapping[str, str]) -> list[str]:
-    """Some indexes put their token in the path, where only its length gives it away."""
-    return re.findall(r"(?<=[^/]/)[\w-]{16,}(?=/|,| |$)", " ".join(settings.values()))
 
 
 def push(engine: Engine, operator: Operator, report: HostReport) -> None:

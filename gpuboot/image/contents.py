@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 LABEL_FORMAT = "1"
 _ARCHES = {"amd64": "x86_64", "arm64": "aarch64"}
 _BEHAVIOUR = ("Env", "Cmd", "Entrypoint", "User", "WorkingDir", "Labels", "Healthcheck")
+_USUAL_PYTHONS = ("python3", "/opt/venv/bin/python", "/opt/conda/bin/python", "/app/.venv/bin/python")
 # Reads the version without the seconds that an import takes.
 _FIND_TORCH = (
     "import importlib.util as u,os;s=u.find_spec('torch');v={};"
@@ -38,6 +39,7 @@ class Contents:
     torch: str | None  # "2.14.1+cu126"
     labels: dict[str, str]
     gate: str  # NVIDIA_REQUIRE_CUDA
+    python: str = "python3"  # the one that has PyTorch
 
     @property
     def for_gpus(self) -> bool:
@@ -80,15 +82,16 @@ def parse_contents(raw: dict[str, Any]) -> Contents:
         identity=json.dumps([raw["RootFS"].get("Layers"), behaviour], sort_keys=True),
         torch=labels.get("gpuboot.torch") if labels.get("gpuboot.format") == LABEL_FORMAT else None,
         labels=labels,
+        python=next((word for word in (config.get("Entrypoint") or ())[:1] if "python" in word), "python3"),
         gate="" if variables.get("NVIDIA_DISABLE_REQUIRE") else variables.get("NVIDIA_REQUIRE_CUDA", ""),
     )
 
 
 def with_its_torch(engine: Engine, contents: Contents) -> Contents:
-    """An image from elsewhere has no labels, so it is asked."""
-    if contents.torch:
-        return contents
-    run = ["run", "--rm", "--network=none", "--env=NVIDIA_VISIBLE_DEVICES=void", "--entrypoint=python3"]
-    code, output = engine.output([*run, contents.id, "-c", _FIND_TORCH])
-    found = re.search(r"(?m)^\d[\w.]*\+\w+$", output.out)
-    return replace(contents, torch=found[0]) if code == 0 and found else contents
+    """The image is asked: one from elsewhere has no labels, and one built on ours may have outgrown them."""
+    run = ["run", "--rm", "--network=none", "--env=NVIDIA_VISIBLE_DEVICES=void"]
+    for python in dict.fromkeys([contents.python, *_USUAL_PYTHONS]):
+        code, output = engine.output([*run, f"--entrypoint={python}", contents.id, "-c", _FIND_TORCH])
+        if code == 0 and (found := re.search(r"(?m)^\d[\w.]*\+\w+$", output.out)):
+            return replace(contents, torch=found[0], python=python)
+    return contents

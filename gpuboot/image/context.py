@@ -15,7 +15,8 @@ from gpuboot.errors import UsageError
 from gpuboot.textfile import read_text
 
 SOURCE_FOLDER = "source"  # within the context, so that the Dockerfile is not part of the source
-DEFAULT_IGNORE = (".git", ".venv", "venv", "**/.env", "**/__pycache__")
+DEFAULT_IGNORE = (".git", ".venv", "venv", "**/.env", "**/.env.*", "**/__pycache__")
+_PRIVATE_NAMES = ("gpuboot.yaml", ".netrc", ".pypirc", ".git-credentials")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -82,7 +83,7 @@ def list_source(folder: str, private: Collection[str]) -> Source:
             if is_folder and (not excluded or ignore.may_keep_within(path)):
                 within = list(walk(f"{path}/"))
                 yield from [(path, status), *within] if within or not excluded else ()
-            elif not excluded and os.path.normpath(entry.path) in private:
+            elif not excluded and (entry.name in _PRIVATE_NAMES or os.path.normpath(entry.path) in private):
                 withheld.append(path)
             elif not excluded and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
                 yield path, status

@@ -60,6 +60,8 @@ def dockerfile(recipe: Recipe) -> str:
         local_projects=["--no-build-isolation"] * compiles_local + local,
         matched_for=_matched_for(recipe),
         healthcheck=image.healthcheck,
+        # NVIDIA's own entry points prepare CUDA, and then run the command.
+        resets_entrypoint=bool(image.base and "nvidia/" not in image.base),
         command=json.dumps(image.command) if image.command else None,
     )
 

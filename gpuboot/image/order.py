@@ -6,6 +6,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 
+from gpuboot.errors import UsageError
 from gpuboot.image.context import list_source
 from gpuboot.image.dockerfile import dockerfile
 from gpuboot.image.recipe import Recipe, make_recipe
@@ -22,6 +23,10 @@ class Order:
     def __init__(self, wishes: Wishes) -> None:
         self._wishes = wishes
         self._libraries = read_libraries(wishes.packages, wishes.requirements)
+        for library in self._libraries.wanted:
+            if "ssh://" in library.line:
+                fix = "Write it as git+https://${TOKEN}@HOST/PATH; the token is passed as a build secret."
+                raise UsageError(f"{library.origin}: a build has no SSH key to fetch this with.", fix)
         private = [*self._libraries.files_with_secrets, *wishes.private_files]
         self.source = None if wishes.image.source is None else list_source(wishes.image.source, private)
         self._recipes: dict[tuple[Machine, ...], Recipe] = {}

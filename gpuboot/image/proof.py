@@ -52,7 +52,8 @@ class ImageProof:
             tag = interim or contents.id
         else:
             engine.tag(contents.id, tag, in_place_of=interim)
-        gpus = () if contents.torch and not contents.for_gpus else self.way
+        has_gpus = contents.torch is None and engine.facts and engine.facts.gpus
+        gpus = self.way if contents.for_gpus or has_gpus else ()
         run = shlex.join(
             [*["sudo"] * engine.needs_sudo, "docker", "run", "--rm", "-it", *gpus, SHARED_MEMORY, tag]
         )
@@ -71,7 +72,9 @@ def prove(
 ) -> ImageProof:
     result = ImageProof(engine, contents)
     if contents.torch is None:
-        result.results.append(Skipped("matmul", "no PyTorch was found in the image"))
+        result.results.append(
+            Skipped("the matmul, and whether PyTorch fits", "no PyTorch was found in the image")
+        )
         return result
     args = {"imports": list(imports), "compiled": compiled, "timeout": PYTORCH_SECONDS, "command": None}
     proof = _on_gpus(result, args) if contents.for_gpus else None
@@ -137,7 +140,13 @@ def _run(engine: Engine, contents: Contents, way: Sequence[str], args: dict[str,
         yield bundle.request("gpu.proofs.in_framework", args)
         over.wait()  # the agent in there ends with its input, and so with our connection
 
-    options = ["--rm", "--interactive", "--network=none", "--no-healthcheck", "--entrypoint=python3"]
+    options = [
+        "--rm",
+        "--interactive",
+        "--network=none",
+        "--no-healthcheck",
+        f"--entrypoint={contents.python}",
+    ]
     try:
         argv = ["run", *options, *way, contents.id, "-I", "-B", "-c", bundle.BOOTSTRAP]
         code = engine.cli(argv, output, request(), limit=PYTORCH_SECONDS + 2 * GPU_SECONDS)

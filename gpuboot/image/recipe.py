@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from packaging.version import Version
 
@@ -15,13 +16,14 @@ from gpuboot.compat.resolver import runnable_builds
 from gpuboot.errors import UsageError
 from gpuboot.image.targets import Machine, as_one
 from gpuboot.libraries import EXTENSIONS, Libraries
-from gpuboot.libraries.choice import LibrariesConflict, by_direct_pins, choose
+from gpuboot.libraries.choice import Choice, LibrariesConflict, by_direct_pins, choose
 from gpuboot.libraries.resolver import Resolver
 from gpuboot.settings import Wishes
 
 # In order of preference. Any other Python is one that uv downloads.
 UBUNTU_PYTHONS = {"24.04": "3.12", "22.04": "3.10", "26.04": "3.14"}
 _PYTHONS = (*UBUNTU_PYTHONS.values(), "3.11", "3.13")
+_OLDER_PYTHONS = ("3.10", "3.11")
 _NO_GEFORCE_EXCEPTIONS_FROM = Version("12.6")
 
 
@@ -43,17 +45,12 @@ def make_recipe(machines: Sequence[Machine], wishes: Wishes, libraries: Librarie
     """Raises Conflict when no one image runs on them all."""
     if wishes.devel and wishes.cpu:
         raise UsageError("--devel is for compiling CUDA code, so it cannot go with --cpu.")
-    target = _with_best_python(machines, wishes, libraries)
-    resolver = Resolver(libraries, wishes.sources)
-    try:
-        choice = choose(target, wishes.torch, libraries, resolver, lambda each: _usable(each, target, wishes))
-    except LibrariesConflict:
-        raise
-    except Conflict as conflict:
-        raise _naming_each(conflict, machines, target.python, wishes) from None
+    if "alpine" in (wishes.image.base or ""):
+        raise UsageError(f"{wishes.image.base} has no glibc, which PyTorch and the driver need.")
+    target, choice = _resolved(machines, wishes, libraries)
     build, base = choice.build, _base(choice.build, target, wishes)
-    toolkit = toolkits.devel_toolkit(build, target) or build
-    kernels = wishes.devel and toolkit.cuda and toolkits.architectures(build, target.gpus, toolkit.cuda)
+    cuda = _cuda_of(base) or build.cuda
+    kernels = wishes.devel and cuda and toolkits.architectures(build, target.gpus, cuda)
     warnings = [*choice.warnings, *libraries.notes, *_gate(base, machines)]
     for name in sorted(EXTENSIONS.intersection(choice.from_source)):
         how = "which can take an hour or more" if wishes.devel else "which may need the nvcc of --devel"
@@ -63,7 +60,7 @@ def make_recipe(machines: Sequence[Machine], wishes: Wishes, libraries: Librarie
         target=target,
         build=build,
         base=base,
-        reasons=choice.reasons or ("the newest that has an nvidia/cuda image for the driver",),
+        reasons=choice.reasons or ("the newest that the nvcc of an nvidia/cuda image here can serve",),
         kernels=tuple(kernels or ()),
         from_source=choice.from_source,
         warnings=tuple(warnings),
@@ -72,12 +69,48 @@ def make_recipe(machines: Sequence[Machine], wishes: Wishes, libraries: Librarie
     )
 
 
+def _resolved(machines: Sequence[Machine], wishes: Wishes, libraries: Libraries) -> tuple[Target, Choice]:
+    """Old libraries have no wheels for a new Python, so an older one is tried where that helps."""
+    best, *others = _by_python(machines, wishes, libraries)
+    found: list[tuple[Target, Choice]] = []
+    conflict = None
+    for target in [best, *(each for each in others if each.python in _OLDER_PYTHONS)]:
+        resolver = Resolver(libraries, wishes.sources)
+        try:
+            choice = choose(
+                target, wishes.torch, libraries, resolver, partial(_usable, target=target, wishes=wishes)
+            )
+        except Conflict as error:
+            is_own = isinstance(error, LibrariesConflict)
+            conflict = conflict or (error if is_own else _naming_each(error, machines, target.python, wishes))
+            continue
+        found.append((target, choice))
+        if EXTENSIONS.issuperset(choice.from_source):
+            break
+    if conflict and not found:
+        raise conflict
+    return min(found, key=lambda each: len(each[1].from_source))
+
+
+def _cuda_of(base: str) -> tuple[int, int] | None:
+    found = re.search(r"nvidia/cuda:(\d+)\.(\d+)", base)
+    return (int(found[1]), int(found[2])) if found else None
+
+
 def _usable(build: Build, target: Target, wishes: Wishes) -> bool:
-    return not wishes.devel or bool(wishes.image.base or toolkits.devel_toolkit(build, target))
+    """PyTorch refuses to build an extension with an nvcc of another major version."""
+    if not wishes.devel:
+        return True
+    if wishes.image.base is None:
+        return toolkits.devel_toolkit(build, target) is not None
+    cuda = _cuda_of(wishes.image.base)
+    return cuda is None or (
+        cuda[0] == (build.cuda or (0,))[0] and toolkits.architectures(build, target.gpus, cuda) is not None
+    )
 
 
-def _with_best_python(machines: Sequence[Machine], wishes: Wishes, libraries: Libraries) -> Target:
-    """The Python that gets the newest PyTorch; of equals, one that the base image has."""
+def _by_python(machines: Sequence[Machine], wishes: Wishes, libraries: Libraries) -> list[Target]:
+    """First the Python that gets the newest PyTorch; of equals, one that the base image has."""
     given = wishes.python or _python_of(wishes.image.base or "")
     wanted = [wishes.python] if wishes.python else list(filter(None, [given, *_PYTHONS]))
     pythons = list(filter(libraries.allows, wanted))
@@ -95,16 +128,19 @@ def _with_best_python(machines: Sequence[Machine], wishes: Wishes, libraries: Li
             continue
         build = next((each for each in runnable_builds(target, wish) if _usable(each, target, wishes)), None)
         if build is None:
-            text = f"No nvidia/cuda image for {best.build} starts on driver {target.driver} and knows these GPUs."
-            conflicts.append(Conflict(text, "Upgrade that driver, or make an image for each kind of host."))
+            image = wishes.image.base or f"Any nvidia/cuda image that starts on driver {target.driver}"
+            text = f"{image} has an nvcc that cannot serve {best.build} on all these GPUs."
+            conflicts.append(
+                Conflict(text, "Take a newer driver or base, or make an image for each kind of host.")
+            )
         elif python == given:
-            return target
+            return [target]
         else:
             native = _python_of(_base(build, target, wishes)) == python
             options.append(((not build.concerns(target), build.version, native), target))
     if not options:
         raise conflicts[0]
-    return max(options, key=lambda option: option[0])[1]
+    return [target for _, target in sorted(options, key=lambda option: option[0], reverse=True)]
 
 
 def _python_of(base: str) -> str | None:

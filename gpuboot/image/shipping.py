@@ -35,6 +35,8 @@ def ship(
     files = [each for each in dict.fromkeys(destinations) if is_file(each)]
     for path in files:
         require_writable(path)
+        if path == "/dev/stdout":
+            raise UsageError("Standard output carries the report, so the archive needs a file.")
     names = [origin, *(each for each in dict.fromkeys(destinations) if each not in files)]
     hosts = [fleet.host_named(None if name == HERE else name, access, operator) for name in names]
     with contextlib.ExitStack() as stack:
@@ -116,7 +118,10 @@ class _Arrival:
             report.add([Skipped("the transfer", "the host has this image already")])
         else:
             report.actions["ship"] = replace(action, state="done")
-        contents, tags = replace(parse_contents(raw), torch=self._contents.torch), raw.get("RepoTags") or []
+        contents, tags = (
+            replace(parse_contents(raw), torch=self._contents.torch, python=self._contents.python),
+            raw.get("RepoTags") or [],
+        )
         interim = next((each for each in tags if each.startswith(f"{UNPROVEN}:")), None)
         if not tags:  # or someone's `docker image prune` could take it
             engine.tag(contents.id, interim := unproven_tag())

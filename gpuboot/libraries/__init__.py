@@ -56,6 +56,7 @@ class LocalProject:
     path: str  # absolute, on this machine
     extras: str  # "[train]", or empty
     editable: bool
+    name: str | None
 
 
 @dataclass

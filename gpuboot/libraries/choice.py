@@ -163,7 +163,7 @@ def _explained(conflict: str, target: Target, resolver: Resolver) -> Conflict:
     """If it is PyTorch that stands in the way, say why that version cannot be had."""
     anywhere = resolver.solve(target, all_builds())
     if "torch" not in anywhere.versions:
-        fix = "Check the names and versions, and `sources` in gpuboot.yaml if they come from an index of your own."
+        fix = "Check the names and versions. Old ones may need an older --python, and private ones `sources`."
         return LibrariesConflict(f"The libraries cannot be installed together. {conflict}", fix)
     needed, chooser = TorchWish.parse(anywhere.versions["torch"].public), _chooser(conflict, anywhere)
     try:

@@ -13,10 +13,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from gpuboot.agent.secrets import scrub
+from gpuboot.agent.secrets import path_tokens, scrub
 from gpuboot.compat.requirements import FAMILY
 from gpuboot.errors import UsageError
-from gpuboot.libraries import Libraries, Library, LocalProject
+from gpuboot.libraries import Libraries, Library, LocalProject, applies
 from gpuboot.textfile import read_text
 
 if sys.version_info >= (3, 11):
@@ -47,7 +47,7 @@ def read_libraries(packages: Sequence[str], files: Sequence[str]) -> Libraries:
     for text in packages:
         reader.line(text.strip(" "), "--with", ".")
     found = reader.found
-    if any(pin.name == "torch" for pin in found.pins):
+    if any(pin.name == "torch" and applies(pin, "3.12", "x86_64") for pin in found.pins):
         frozen = [
             each for each in found.wanted + found.constraints if _PART_OF_A_BUILD.fullmatch(each.name or "")
         ]
@@ -72,7 +72,7 @@ class _Reader:
             self._project(path, ())
         elif self._is_new(path, constraints):
             for number, text in _logical_lines(read_text(path)):
-                if scrub(text) != text and "${" not in text:
+                if _holds_a_secret(text):
                     self.found.files_with_secrets.append(os.path.realpath(path))
                 self.line(text, f"{path}, line {number}", os.path.dirname(path), constraints)
 
@@ -101,7 +101,7 @@ class _Reader:
         elif name == "editable":
             self._requirement(value, origin, folder, constraints, editable=True)
         elif name in ("index-url", "extra-index-url", "find-links"):
-            if not re.fullmatch(r"https?://\S+", value):
+            if not re.fullmatch(r"https?://(\S+@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?([/?]\S*)?", value):
                 raise UsageError(f"--{name} must be an http or https URL, which the host can reach too.")
             if _PYTORCH_INDEX.search(value):
                 found.notes.append(f"{origin} names an index of PyTorch's, and the match takes its place")
@@ -158,20 +158,34 @@ class _Reader:
     def _local(self, path: str, extras: str, editable: bool) -> None:
         if not os.path.exists(path):
             raise UsageError(f"There is no file or folder {os.path.normpath(path)}.")
-        self.found.local.append(LocalProject(os.path.realpath(path), extras.replace(" ", ""), editable))
-        project = os.path.normpath(os.path.join(path, "pyproject.toml"))
+        project, name = os.path.normpath(os.path.join(path, "pyproject.toml")), None
         if os.path.isfile(project):
-            self._project(project, tuple(re.findall(r"[\w.-]+", extras)), must_list=False)
+            name = self._project(project, tuple(re.findall(r"[\w.-]+", extras)), is_installed=True)
+        if os.path.isdir(path) and name is None:
+            self.found.notes.append(
+                f"the dependencies of {os.path.normpath(path)} are not under [project] in a pyproject.toml, "
+                "so they are not seen beforehand: list them with -r"
+            )
+        self.found.local.append(
+            LocalProject(os.path.realpath(path), extras.replace(" ", ""), editable, name or None)
+        )
 
-    def _project(self, path: str, extras: tuple[str, ...], must_list: bool = True) -> None:
-        if not self._is_new(path, extras):
-            return
+    def _project(self, path: str, extras: tuple[str, ...], is_installed: bool = False) -> str | None:
+        """Its name; or None if it does not list its dependencies."""
+        if not self._is_new(path, (extras, is_installed)):
+            return ""
         try:
             document = tomllib.loads(read_text(path))
             project = document.get("project", {})
             lines = _dependencies(project, extras)
             self.found.pythons = str(SpecifierSet(self.found.pythons) & project.get("requires-python", ""))
-            listed = project and "dependencies" not in project.get("dynamic", ())
+            dynamic = document.get("tool", {}).get("setuptools", {}).get("dynamic", {})
+            lists = dynamic.get("dependencies", {}).get("file", [])
+            lists = [
+                os.path.join(os.path.dirname(path), each)
+                for each in ([lists] if isinstance(lists, str) else lists)
+            ]
+            listed = project and (lists or "dependencies" not in project.get("dynamic", ()))
             own_name = canonicalize_name(project.get("name", ""))
         except (tomllib.TOMLDecodeError, InvalidSpecifier) as error:
             raise UsageError(f"{path} is not valid: {error}.") from None
@@ -179,19 +193,33 @@ class _Reader:
             raise UsageError(f"{path} has no extra {error}.") from None
         except (AttributeError, TypeError):
             raise UsageError(f"{path} is not valid: a key of [project] has the wrong type.") from None
-        if must_list and not listed:
+        if not (listed or is_installed):
             raise UsageError(
                 f"{path} does not list its dependencies under [project].",
                 "Name a requirements file in its place; Poetry writes one with `poetry export`.",
             )
+        for each in lists:
+            self.read(each)
         for line in lines:
-            if scrub(line) != line:
+            if _holds_a_secret(line) and is_installed:
+                raise UsageError(
+                    f"{path} holds a token, which would be stored with the installed project.",
+                    "Move that dependency to a requirements file.",
+                )
+            if _holds_a_secret(line):
                 self.found.files_with_secrets.append(os.path.realpath(path))
             own = re.fullmatch(r"([\w.-]+)\s*\[(.*)\]", line)
             if own and canonicalize_name(own[1]) == own_name:
-                self._project(path, tuple(re.findall(r"[\w.-]+", own[2])), must_list)
+                self._project(path, tuple(re.findall(r"[\w.-]+", own[2])), is_installed)
             else:
                 self.line(line, path, os.path.dirname(path))
+        return own_name if listed else None
+
+
+def _holds_a_secret(line: str) -> bool:
+    line = re.sub(r"ssh://\w+@|[^/\s]*\$\{\w+\}@?", "", line)
+    is_index = re.match(r"-i|-f|--(extra-)?index|--find", line)
+    return scrub(line) != line or bool(is_index and path_tokens(line))
 
 
 def _dependencies(project: dict[str, Any], extras: Sequence[str]) -> list[str]:
@@ -255,4 +283,10 @@ def _as_pin(requirement: Requirement, origin: str) -> Library:
                 f"{requirement.name} from a URL would replace the matched PyTorch.", "Name a version."
             )
         requirement.url, requirement.specifier = None, SpecifierSet(f"=={version}")
+    if any(
+        not re.fullmatch(r"\d+(\.\d+)*(\+\w+)?", each.version)
+        for each in requirement.specifier
+        if each.operator == "==="
+    ):
+        raise UsageError(f"{requirement} does not name a version.")
     return Library(f"{requirement.name}{requirement.specifier}", origin, requirement)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from gpuboot.image.context import list_source
 from gpuboot.libraries import choice
+from gpuboot.libraries.files import read_libraries
 from tests.lab.tools import put
 from tests.support import ROOT
 
@@ -49,6 +51,12 @@ def test_dockerfile_cuda_is_the_template_with_its_defaults(cli):
         ("--gpu 4090 --devel --driver 595", "2.16.0+cu132", "3.12", "nvidia/cuda:13.2.1-devel-ubuntu24.04"),
         ("--gpu a100 --devel --driver 535", "2.14.1+cu126", "3.10", "nvidia/cuda:12.2.2-devel-ubuntu22.04"),
         ("--gpu v100 --devel", "2.14.1+cu126", "3.12", "nvidia/cuda:12.6.3-devel-ubuntu24.04"),
+        (
+            "--gpu h100 --devel --base nvidia/cuda:12.4.1-devel-ubuntu22.04",
+            "2.14.1+cu126",
+            "3.10",
+            "nvidia/cuda:12.4.1-devel-ubuntu22.04",
+        ),
         ("--gpu t4 --devel --driver 470", "2.7.1+cu118", "3.12", "nvidia/cuda:11.4.3-devel-ubuntu20.04"),
     ],
 )
@@ -73,6 +81,13 @@ def test_devel_compiles_for_the_targets_alone(render):
             1,
             "does not start.*CUDA 13.0 or older",
         ),
+        (
+            ["--gpu=b200", "--devel", "--base=nvidia/cuda:12.4.1-devel-ubuntu22.04"],
+            1,
+            "nvcc that cannot serve",
+        ),
+        (["--gpu=h100", "--base=python:3.12-alpine"], 2, "no glibc"),
+        (["--gpu=h100", "--with=a @ git+ssh://git@example.com/a"], 2, "no SSH key"),
         (["--gpu=gh200"], 2, "--platform linux/arm64"),
         (["--gpu=h100", "--slim", "--devel"], 2, "one or the other"),
         (["--gpu=h100", "--source=absent"], 2, "no folder"),
@@ -100,6 +115,25 @@ def test_a_command_or_a_files_name_stays_text(render):
     text = render("--gpu=h100", "--command", command, "-r", "r\nRUN evil.txt")["dockerfile"]
     assert json.loads(text.partition("\nCMD ")[2]) == ["sh", "-c", command]
     assert "\nRUN evil" not in text and "requirements.txt\neof\nEOF\n" in text
+
+
+def test_a_command_in_dockers_form_takes_the_place_of_the_bases_entry_point(render):
+    text = render("--gpu=h100", "--base=vllm/vllm-openai", '--command=["python", "a b.py"]')["dockerfile"]
+    assert text.endswith('ENTRYPOINT []\nCMD ["python", "a b.py"]\n')
+
+
+def test_files_that_may_hold_tokens_are_kept_out_of_the_source():
+    put(Path("app/path.txt"), f"-i https://example.com/{TOKEN}/simple")
+    put(
+        Path("app/variable.txt"),
+        "-i https://me:${HOME_PAGE}@example.com/simple\nsix @ git+ssh://git@example.com/six",
+    )
+    for name in ("gpuboot.yaml", ".netrc", ".env.local"):
+        put(Path("app", name), "")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME_PAGE", "x")
+        secret = read_libraries((), ["app/path.txt", "app/variable.txt"]).files_with_secrets
+    assert [path for path, _ in list_source("app", secret).entries] == ["variable.txt"]
 
 
 def test_no_token_is_in_the_dockerfile(cli, monkeypatch):

@@ -62,7 +62,7 @@ def test_render_build_run_push_and_ship(boot, torch):
         and "requirements.txt in .dockerignore" in rendered.err
     )
     built = image(host, "build", "dev@lab", *wanted, "--tag", tag, "--push", "--sudo-password-file=password")
-    assert (built.code, built.proofs) == (0, {"pytorch": (1, 1)}), built
+    assert (built.code, built.proofs) == (0, {"pytorch": (1, 1), "imports": (1, 1)}), built
     line, digest = built.host["image"]["run"], built.host["image"]["digest"]
     assert line == f"sudo docker run --rm -it --shm-size=8g {tag}"
     expected = f"""{version}+cpu ["it's", 'a "b"']"""
@@ -136,6 +136,7 @@ def test_an_image_for_the_gpus_and_each_way_to_fail(boot):
         **dict.fromkeys(("driver", "container", "pytorch"), (2, 2)),
         "torch.compile": (1, 1),
         "kernels": (1, 1),
+        "imports": (1, 1),
     }
     assert not host.sh("ls ~/.gpuboot/env 2>/dev/null", user="ops", check=False)
     second = host.setup("--image", *wanted)
@@ -181,8 +182,11 @@ def test_an_image_for_the_gpus_and_each_way_to_fail(boot):
         == "2.14.1+cu126"
     )
 
+    # An image built on ours keeps our labels, whatever is done to its PyTorch.
+    derived = "FROM app\nLABEL gpuboot.torch=2.14.1+cu126\nENV PATH=/usr/bin"
+    host.sh(f"echo '{derived}' | docker build --quiet --tag derived -")
     old.install(*DOCKER)
-    refused = image(host, "ship", "app", "--from=ops@lab", "--to=root@lab2")
+    refused = image(host, "ship", "derived", "--from=ops@lab", "--to=root@lab2")
     assert (
         refused.code == 1 and "no kernels for Tesla V100" in refused.findings["image-does-not-fit"]["summary"]
     )
@@ -199,7 +203,14 @@ def test_an_image_for_the_gpus_and_each_way_to_fail(boot):
     # As in CI: the builder's own GPUs do not count, and here they cannot be used.
     host.sh("rm /usr/bin/nvidia-smi /usr/lib/*/libcuda.so*")
     ci = image(
-        host, "build", "ops@lab", f"--python={PYTHON}", "--gpu=v100", "--driver=535", "--platform=linux/amd64"
+        host,
+        "build",
+        "ops@lab",
+        f"--python={PYTHON}",
+        "--base=app",
+        "--gpu=v100",
+        "--driver=535",
+        "--platform=linux/amd64",
     )
     assert (ci.code, ci.host["image"]["torch"], ci.proofs) == (
         0,

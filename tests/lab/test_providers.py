@@ -54,7 +54,7 @@ def test_colab_through_its_bridge_and_in_a_notebook(boot, tmp_path, monkeypatch)
         host.root / "content/gpuboot.yaml",
         f"sources:\n  pypi: {MIRROR}/pypi/simple\n  torch: {MIRROR}/torch/whl\n",
     )
-    notebooks = f"PATH=$PATH:/opt/bin LD_LIBRARY_PATH=/usr/lib64-nvidia"
+    notebooks = "PATH=$PATH:/opt/bin LD_LIBRARY_PATH=/usr/lib64-nvidia"
     notebooks += f" PIP_INDEX_URL={index} PIP_TRUSTED_HOST={MIRROR[7:]}"
     host.sh(
         f"cd /content; mv gpuboot/colab.ipynb .; {notebooks} PIP_NO_COMPILE=0 jupyter execute --inplace colab.ipynb"

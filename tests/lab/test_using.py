@@ -77,10 +77,10 @@ def test_libraries_a_detached_run_and_jupyter(boot, tmp_path):
     )
     refused = host.gpuboot(*job)
     assert refused.code == 255 and "enable-linger" in refused.err, refused
-    host.sh("loginctl enable-linger guest")
+    host.sh("systemd-run --wait loginctl enable-linger guest")
     started = host.gpuboot(*job)
     log, group = started.out.split("The log is ")[1].split()[0], started.out.split()[-1]
-    wait_until(lambda: "session" not in host.sh("loginctl user-status guest").partition("Unit:")[2])
+    wait_until(lambda: not host.sh("grep -l 'user-1002.*session-' /proc/*/cgroup 2>/dev/null", check=False))
     assert host.sh(f"cat {log}; pgrep -cf 'time.sleep[(]'") == "${HOME}\n2"
     assert host.gpuboot("run", "guest@lab", "--", "kill", "--", group).code == 0
     wait_until(lambda: host.sh(f"cat {log}").endswith("[exit status 143]"))

@@ -50,6 +50,16 @@ def test_a_project_with_its_extras():
     assert [(each.extras, each.editable) for each in found.local] == [("[all]", True)]
 
 
+def test_a_projects_dependencies_that_are_kept_elsewhere():
+    put(Path("old/setup.py"), "")
+    assert "not seen beforehand" in read("-e ./old").notes[0]
+    put(Path("deps.txt"), "torch==2.9.1")
+    dynamic = '[tool.setuptools.dynamic]\ndependencies = {file = ["deps.txt"]}'
+    put(Path("pyproject.toml"), f'[project]\nname = "mine"\ndynamic = ["dependencies"]\n{dynamic}')
+    found = read("-e .")
+    assert (lines(found.pins), found.notes, found.local[0].name) == (["torch==2.9.1"], [], "mine")
+
+
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
@@ -58,6 +68,8 @@ def test_a_project_with_its_extras():
         ("r.txt", "a @ file:///croot/a_1690/work", "on the machine where the list was made"),
         ("r.txt", "-i https://${UNSET_TOKEN}@example.com", "UNSET_TOKEN is not set"),
         ("r.txt", "a @ https://example.com/a.zip?token=x", "would be stored"),
+        ("r.txt", "-i http://[bad/simple", "must be an http"),
+        ("r.txt", "torch===foo", "does not name a version"),
         ("r.txt", "--frobnicate", "not supported"),
         ("r.txt", "./absent", "no file or folder absent"),
         ("p.toml", "[project", "not valid"),

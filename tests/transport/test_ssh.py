@@ -231,3 +231,9 @@ def test_a_closed_port_and_a_server_that_never_speaks(ssh):
             ssh.connect()
     outcome = gpuboot("check", "box", "-F", ssh.config, "--json")
     assert outcome.code == 3 and "refused" in outcome.findings["host-unreachable"]["summary"]
+
+
+def test_runpods_proxy_is_named_before_it_is_dialled(ssh):
+    ssh.configure(1, "Host pod\n HostName ssh.runpod.io\n ProxyCommand false")
+    with pytest.raises(LoginRefused, match="SSH over exposed TCP"):
+        ssh.connect("pod")
