@@ -105,6 +105,7 @@ class Wishes:
     named_gpus: tuple[Gpu, ...] = ()
     packages: tuple[str, ...] = field(default=(), repr=False)
     requirements: tuple[str, ...] = ()  # files
+    lists_trusted: bool = True  # False if a gpuboot.yaml that the user did not name brought them in
     devel: bool = False
     sources: Sources = Sources()
     proxy: str | None = field(default=None, repr=False)

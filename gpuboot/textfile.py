@@ -34,6 +34,10 @@ def read_text(path: str, errors: str = "strict") -> str:
         raise UsageError(f"{path}, line {line}: this is not UTF-8 text.", "Save the file as UTF-8.") from None
 
 
+def is_within(path: str, folder: str) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
 def require_writable(path: str) -> None:
     folder = os.path.dirname(os.path.realpath(path))
     if os.path.isdir(path) or not (os.path.exists(path) or os.access(folder, os.W_OK)):

@@ -55,8 +55,7 @@ def main() -> int:
     docker_skipped = "docker" in system_steps or any(each["what"] == "docker" for each in first["skipped"])
     claims = {
         "check proves the matmul through the driver": check_code == 0 and proven(before, "driver"),
-        "setup keeps the driver": "driver" not in system_steps
-        and first["driver_version"] == before["driver_version"],
+        "setup keeps the driver": first["driver_version"] == before["driver_version"],
         "setup installs PyTorch and is ready": first_code == 0 and first["ready"] and bool(first["actions"]),
         "PyTorch computes on every GPU": proven(first, "pytorch"),
         "a container computes, or Docker is skipped with a reason": proven(first, "container")

@@ -22,17 +22,19 @@ def load(flags: Mapping[str, Any], config: str | os.PathLike[str] | None) -> tup
     """The settings from `flags`, where they are not None or empty, and else from the file."""
     path = os.fspath(config) if config else DEFAULT_FILE if Path(DEFAULT_FILE).is_file() else None
     values = ConfigFile(path, named=config is not None).read() if path else {}
+    unasked = {"with", "requirements"} & set(values) if config is None else set()
     for flag, value in flags.items():
         name = flag.rstrip("_")  # `with` is a keyword
         if value is None or value in ((), []):
             continue
+        unasked.discard(name)
         if name in REPEATED:
             items = [value] if isinstance(value, str | os.PathLike) else value
             values[name] = tuple(parsed for item in items for parsed in REPEATED[name](str(item)))
         else:
             values[name] = SINGLE[name](str(value))
 
-    values["env_named"] = "env" in values
+    values["env_named"], values["lists_trusted"] = "env" in values, not unasked
     if mirror := values.pop("mirror", None):
         values["sources"] = with_mirror(values.get("sources", Sources()), mirror)
     steps = _steps(values, is_setup="image" in flags)

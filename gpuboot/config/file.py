@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 from gpuboot.config.values import REPEATED, SINGLE, apt_url, fingerprint, url
 from gpuboot.errors import UsageError, suggest
 from gpuboot.settings import Source, Sources
-from gpuboot.textfile import read_text
+from gpuboot.textfile import is_within, read_text
 
 FORMAT_VERSION = "1"
 APT_SOURCES = ("ubuntu", "docker", "toolkit")
@@ -78,7 +76,7 @@ class ConfigFile:
 
     def _require_nearby(self, node: Any, paths: str | tuple[str, ...]) -> None:
         for path in [paths] if isinstance(paths, str) else paths:
-            if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(".")):
+            if not is_within(path, "."):
                 message = f"{path} is outside this folder, which only a file that is named may ask for."
                 raise self._error(node, message, f"Pass --config {self._path}.")
 

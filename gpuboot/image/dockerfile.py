@@ -22,6 +22,7 @@ from gpuboot.image.targets import described
 from gpuboot.libraries import BUILD_TOOLS, indexes
 from gpuboot.settings import TORCH_URL, UV_VERSION
 from gpuboot.templating import render, source_of
+from gpuboot.textfile import is_within
 
 
 def dockerfile(recipe: Recipe) -> str:
@@ -106,7 +107,7 @@ def _probe() -> str:
 def _local_projects(recipe: Recipe) -> Iterator[str]:
     source = recipe.wishes.image.source
     for project in recipe.libraries.local:
-        if source is None or not Path(project.path).is_relative_to(os.path.realpath(source)):
+        if source is None or not is_within(project.path, source):
             raise UsageError(
                 f"{project.path} is to be installed, but is not in the image.",
                 "Name its folder with --source.",

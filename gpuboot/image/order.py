@@ -22,7 +22,7 @@ class Order:
 
     def __init__(self, wishes: Wishes) -> None:
         self._wishes = wishes
-        self._libraries = read_libraries(wishes.packages, wishes.requirements)
+        self._libraries = read_libraries(wishes.packages, wishes.requirements, wishes.lists_trusted)
         for library in self._libraries.wanted:
             if "ssh://" in library.line:
                 fix = "Write it as git+https://${TOKEN}@HOST/PATH; the token is passed as a build secret."

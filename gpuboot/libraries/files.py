@@ -17,7 +17,7 @@ from gpuboot.agent.secrets import path_tokens, scrub
 from gpuboot.compat.requirements import FAMILY
 from gpuboot.errors import UsageError
 from gpuboot.libraries import Libraries, Library, LocalProject, applies
-from gpuboot.textfile import read_text
+from gpuboot.textfile import is_within, read_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -31,6 +31,7 @@ _SHORT_OPTIONS = {
     "-i": "index-url",
     "-f": "find-links",
 }
+_NAME_IT = "That takes a list or a configuration that you name: pass -r or --config."
 _URL = re.compile(r"[a-z][a-z+]*://")
 _PYTORCH_INDEX = re.compile(r"pytorch.*/(cu\d+|cpu|torch_stable\.html)/?$")
 # What `pip freeze` lists beside torch. Each belongs to one build, and conflicts with any other.
@@ -40,8 +41,9 @@ _PART_OF_A_BUILD = re.compile(
 )
 
 
-def read_libraries(packages: Sequence[str], files: Sequence[str]) -> Libraries:
-    reader = _Reader()
+def read_libraries(packages: Sequence[str], files: Sequence[str], trusted: bool = True) -> Libraries:
+    """Lists are resolved before any plan is shown, so those not `trusted` may read nothing private."""
+    reader = _Reader(trusted)
     for path in files:
         reader.read(path)
     for text in packages:
@@ -59,13 +61,17 @@ def read_libraries(packages: Sequence[str], files: Sequence[str]) -> Libraries:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, trusted: bool) -> None:
+        self._trusted = trusted
         self.found = Libraries()
         self._seen: set[tuple[str, object]] = set()  # files may include each other
 
     def _is_new(self, path: str, purpose: object) -> bool:
-        key = (os.path.realpath(path), purpose)
-        return key not in self._seen and not self._seen.add(key)  # type: ignore[func-returns-value]
+        if not (self._trusted or is_within(path, ".")):
+            raise UsageError(f"{path} is outside this folder.", _NAME_IT)
+        count = len(self._seen)
+        self._seen.add((os.path.realpath(path), purpose))
+        return len(self._seen) > count
 
     def read(self, path: str, constraints: bool = False) -> None:
         if path.endswith(".toml"):
@@ -80,6 +86,8 @@ class _Reader:
         try:
             if not text.replace("\t", " ").isprintable():
                 raise UsageError(f"{text!r} holds a line break or a control character.")
+            if "${" in text and not self._trusted:
+                raise UsageError("This would send a variable of yours to an index.", _NAME_IT)
             text = re.sub(r"\$\{([A-Z0-9_]+)\}", _variable, text)
             if text.startswith("-"):
                 self._option(text, origin, folder, constraints)

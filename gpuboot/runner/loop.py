@@ -38,7 +38,11 @@ class Goal:
     def __init__(self, wishes: Wishes) -> None:
         self.wishes = wishes
         self._image = Order(wishes) if "image" in wishes.steps else None
-        listed = read_libraries(wishes.packages, wishes.requirements) if "libraries" in wishes.steps else None
+        listed = (
+            read_libraries(wishes.packages, wishes.requirements, wishes.lists_trusted)
+            if "libraries" in wishes.steps
+            else None
+        )
         if listed and listed.pins and "tensorflow" in wishes.steps:
             raise UsageError(
                 f"{listed.pins[0].origin} names {listed.pins[0].name}, and TensorFlow needs an environment of its own."

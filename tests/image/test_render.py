@@ -164,6 +164,17 @@ def test_settings_come_from_gpuboot_yaml_but_not_a_source_outside_its_folder(cli
     assert "line 2: .. is outside this folder" in cli("image", "render").err
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"), [("-i https://example.com/${HOME}", "a variable"), ("-r ../r.txt", "outside")]
+)
+def test_a_list_that_nobody_named_reads_nothing_private(cli, line, cause):
+    put(Path("gpuboot.yaml"), "gpu: t4\nrequirements: r.txt\n")
+    put(Path("r.txt"), line)
+    outcome = cli("image", "render")
+    assert outcome.code == 2 and cause in outcome.err
+    assert "--config" not in cli("image", "render", "-r", "r.txt").err
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
