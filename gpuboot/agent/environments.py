@@ -30,8 +30,9 @@ _USUAL = (
 )
 # Not handed on from the container: they describe its own Python, or a terminal that is not there.
 _NOT_INHERITED = re.compile(r"PYTHON|PIP_|UV_|VIRTUAL_ENV|CONDA_|LD_PRELOAD|JUPYTER_|TERM$|PWD$|SHLVL$|_$")
+_ENTER = '{ [ ! -f "$1" ] || . "$1"; } && shift && exec "$@"'
 _ENTER_CONDA = (
-    'for hook in "$0"/etc/conda/activate.d/*.sh; do [ ! -f "$hook" ] || . "$hook" >&2; done; exec "$@"'
+    'for f in "$1"/etc/conda/activate.d/*.sh; do [ ! -f "$f" ] || . "$f" >&2; done; shift; exec "$@"'
 )
 
 
@@ -161,11 +162,19 @@ def entered(path: str, argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     if kind == "venv" and not inherited_sites(path) and "# gpuboot" in (shell.read(hook_of(path)) or ""):
         variables.pop("LD_LIBRARY_PATH", None)  # the image's CUDA would shadow the one in the wheels
     folders = [os.path.dirname(python_of(path))] if kind != "venv" else []
+    folders += [os.path.normpath(f"{site}/../../../bin") for site in inherited_sites(path)]
     folders += [container.get("PATH", ""), os.environ.get("PATH", ""), shell.SYSTEM_PATH]
     variables["PATH"] = ":".join(dict.fromkeys(filter(None, ":".join(folders).split(":"))))
     if kind == "conda":
         variables.update(CONDA_PREFIX=path, CONDA_DEFAULT_ENV=os.path.basename(path))
-        return ["bash" if shell.which("bash") else "sh", "-c", _ENTER_CONDA, path, *argv], variables
+        return [
+            "bash" if shell.which("bash") else "sh",
+            "-c",
+            _ENTER_CONDA,
+            "gpuboot",
+            path,
+            *argv,
+        ], variables
     if kind == "system" and argv[0] in ("python", "python3"):
         argv = [path, *argv[1:]]
-    return ["sh", "-c", '{ [ ! -f "$0" ] || . "$0"; } && exec "$@"', hook_of(path), *argv], variables
+    return ["sh", "-c", _ENTER, "gpuboot", hook_of(path), *argv], variables

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import hashlib
 import http.client
 import json
 import os
+import shlex
 import signal
 import socket
 import time
@@ -72,7 +74,14 @@ def _launch(environment: str, stem: str, folder: str | None) -> dict[str, Any]:
     # With a file of its own it reads no other: providers' images set an empty token and open origins.
     server = {"ip": "127.0.0.1", "port": port, "port_retries": 0, "open_browser": False, "allow_root": True}
     with open(os.open(f"{stem}.json", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        json.dump({"gpuboot": {"format": 1}, "ServerApp": server, "IdentityProvider": {"token": token}}, file)
+        json.dump(
+            {
+                "gpuboot": {"format": 1, "environment": environment},
+                "ServerApp": server,
+                "IdentityProvider": {"token": token},
+            },
+            file,
+        )
     with contextlib.suppress(FileNotFoundError):
         os.unlink(f"{stem}.log")
     argv = [*_MODULE, f"--config={stem}.json", "--no-browser", "--ip=127.0.0.1", f"--port={port}"]
@@ -102,6 +111,12 @@ def stop(environment: str | None) -> bool:
     """Whether there was one. It shuts its kernels down first."""
     stem = _stem(workspace.environment_for(environment))
     server = _running(stem)
+    for other in () if server else glob.glob(f"{glob.escape(os.path.dirname(stem))}/*.json"):
+        if _running(other[: -len(".json")]):
+            place = shell.read_json(other)["gpuboot"]["environment"]
+            raise shell.Failure(
+                f"JupyterLab runs in another environment; to end it, add --env {shlex.quote(place)}"
+            )
     if server:
         os.killpg(server["group"], signal.SIGTERM)
         deadline = time.monotonic() + 30

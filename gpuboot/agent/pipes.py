@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import subprocess
 import threading
 from typing import IO, Callable, Iterable, Iterator
@@ -11,13 +12,25 @@ from typing import IO, Callable, Iterable, Iterator
 from . import gzipping
 
 Receive = Callable[[bytes, int], object]  # some output, and its stream: 1 or 2
+_READS_AFTER_EXIT = 16  # enough to empty the largest pipe
 
 
-def pump(process: subprocess.Popen[bytes], send: Iterable[bytes], receive: Receive, gzip: bool) -> int:
-    """Returns the exit code. If `send` raises, the program is killed before it sees its input end."""
+def pump(
+    process: subprocess.Popen[bytes],
+    send: Iterable[bytes],
+    receive: Receive,
+    gzip: bool,
+    until_exit: bool = False,
+) -> int:
+    """Returns the exit code. If `send` raises, the program is killed before it sees its input end.
+
+    With `until_exit`, what the program leaves in the background is not waited for.
+    """
     stdin, stdout, stderr = process.stdin, process.stdout, process.stderr
     assert stdin and stdout and stderr
     faults: list[Exception] = []
+
+    watched = process if until_exit else None
 
     def feed() -> None:
         try:
@@ -34,14 +47,14 @@ def pump(process: subprocess.Popen[bytes], send: Iterable[bytes], receive: Recei
             stdin.close()
 
     def pass_on_errors() -> None:
-        for data in _as_it_comes(stderr):
+        for data in _as_it_comes(stderr, watched):
             receive(data, 2)
 
     threading.Thread(target=feed, daemon=True).start()
     errors = threading.Thread(target=pass_on_errors, daemon=True)
     errors.start()
     blocks = iter(lambda: stdout.read(gzipping.BLOCK_BYTES), b"")
-    for data in gzipping.compressed(blocks) if gzip else _as_it_comes(stdout):
+    for data in gzipping.compressed(blocks) if gzip else _as_it_comes(stdout, watched):
         receive(data, 1)
     errors.join()
     if faults:
@@ -49,5 +62,15 @@ def pump(process: subprocess.Popen[bytes], send: Iterable[bytes], receive: Recei
     return process.wait()
 
 
-def _as_it_comes(stream: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: os.read(stream.fileno(), 1 << 16), b"")
+def _as_it_comes(stream: IO[bytes], watched: subprocess.Popen[bytes] | None) -> Iterator[bytes]:
+    reads_left = _READS_AFTER_EXIT
+    while reads_left:
+        has_exited = watched is not None and watched.poll() is not None
+        if watched is None or select.select([stream], [], [], 0.2)[0]:
+            data = os.read(stream.fileno(), 1 << 16)
+            if not data:
+                return
+            yield data
+            reads_left -= has_exited
+        elif has_exited:
+            return

@@ -20,6 +20,7 @@ def listing(top: str, excludes: Sequence[str]) -> dict[str, Any]:
     """The "entries", parents first, and the "problems". Only a link at the top is followed."""
     entries: list[Entry] = []
     problems = []
+    patterns = [os.path.normpath(each).replace(os.sep, "/") for each in excludes]
 
     def visit(parts: list[str], status: os.stat_result) -> None:
         path, kind = os.path.join(top, *parts), stat.S_IFMT(status.st_mode)
@@ -31,14 +32,20 @@ def listing(top: str, excludes: Sequence[str]) -> dict[str, Any]:
         elif kind == stat.S_IFDIR:
             entries.append({**entry, "kind": "folder"})
             for name in sorted(os.listdir(path)):
-                forms = (name, "/".join([*parts, name]))
-                if not any(
-                    fnmatch.fnmatchcase(form, pattern.strip("/")) for form in forms for pattern in excludes
-                ):
+                relative = "/".join([*parts, name])
+                forms = (
+                    name,
+                    relative,
+                    os.path.normpath(os.path.join(path, name)),
+                    f"{os.path.basename(top)}/{relative}",
+                )
+                if not any(fnmatch.fnmatchcase(form, each) for form in forms for each in patterns):
                     try:
                         visit([*parts, name], os.lstat(os.path.join(path, name)))
                     except OSError as error:
-                        problems.append(f"{forms[1]}: {error.strerror}")
+                        problems.append(f"{relative}: {error.strerror}")
+        elif parts and kind != stat.S_IFSOCK:
+            problems.append(f"{'/'.join(parts)}: it is a pipe or a device")
 
     visit([], os.stat(top))
     return {"entries": entries, "problems": problems}
@@ -62,16 +69,15 @@ def stream(top: str, files: Iterable[Entry]) -> Iterator[bytes]:
 
 
 def target_of(destination: str, name: str, is_folder: bool, several: bool) -> str:
-    """The same for a second run as for the first, so a folder goes into a folder of any other name."""
-    if not name:
-        return destination
+    """The same for a second run as for the first, so a folder goes into a folder of any other name.
+
+    A link is followed only to a folder that the user has named.
+    """
     is_namesake = os.path.basename(os.path.normpath(destination)) == name
-    into = (
-        destination.endswith(("/", os.sep))
-        or several
-        or (not is_namesake if is_folder else os.path.isdir(destination))
-    )
-    return os.path.join(destination, name) if into else destination
+    into = not is_namesake if is_folder else os.path.isdir(destination)
+    if name and (into or several or destination.endswith(("/", os.sep))):
+        return os.path.join(os.path.realpath(destination), name)
+    return os.path.realpath(destination) if is_folder else os.path.abspath(destination)
 
 
 class Writer:
@@ -81,7 +87,7 @@ class Writer:
         self.wanted: list[int] = []
         self.problems: list[str] = []
         self.written = self.unchanged = 0
-        self._top, self._entries = os.path.realpath(top), entries
+        self._top, self._entries = os.path.abspath(top), entries
         self._keep_links_inside = keep_links_inside
         self._folders: set[tuple[str, ...]] = set()  # seen to be folders, and not links
         self._file: IO[bytes] | None = None
@@ -119,11 +125,15 @@ class Writer:
         if entry["kind"] == "folder":
             os.makedirs(path, entry["mode"] & 0o777 | 0o700, exist_ok=True)
             self._folders.add(parts)
+        elif old and entry["kind"] == "link" and not stat.S_ISLNK(old.st_mode):
+            raise ValueError("it is a link, and a file is in the way")
         elif entry["kind"] == "link":
             self._link(path, entry["link"], len(parts) - 1)
         elif old and stat.S_ISREG(old.st_mode) and _same(old, entry):
             self.unchanged += 1
-        elif old and not (stat.S_ISREG(old.st_mode) or stat.S_ISLNK(old.st_mode)):
+            if entry["mode"] & ~old.st_mode & stat.S_IXUSR:
+                os.chmod(path, old.st_mode & 0o777 | entry["mode"] & 0o111)
+        elif path.startswith("/dev/std") or (os.path.exists(path) and not os.path.isfile(path)):
             raise ValueError("a device or the like is in the way")
         else:
             return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 import signal
 import subprocess
 import time
@@ -18,7 +19,8 @@ _NOTING_THE_END = 'trap : TERM INT; "$@"; status=$?; echo "[exit status $status]
 def environment_for(asked: str | None) -> str:
     path = environments.current(asked)
     if not environments.kind_of(path):
-        raise shell.Failure(f"there is no environment in {path}; `gpuboot setup` makes one")
+        flag = f" --env {shlex.quote(asked)}" if asked else ""
+        raise shell.Failure(f"there is no environment in {path}; `gpuboot setup{flag}` makes one")
     if not shell.which(environments.python_of(path)):
         raise shell.Failure(f"the Python of {path} is gone, or belongs to another user")
     return str(path)
@@ -45,7 +47,7 @@ def run(environment: str | None, argv: list[str], folder: str | None) -> int:
     process = _start(environment_for(environment), argv, folder, stdin=pipe, stdout=pipe, stderr=pipe)
     with shell.ending_with_us(process):
         serve.emit(progress=str(process.pid))
-        code: int = pipes.pump(process, serve.received(), serve.send, gzip=False)
+        code: int = pipes.pump(process, serve.received(), serve.send, gzip=False, until_exit=True)
     return code if code >= 0 else 128 - code
 
 
@@ -78,7 +80,7 @@ def detach(environment: str | None, argv: list[str], folder: str | None) -> dict
         "pid": process.pid,
         "log": log,
         "code": process.returncode,
-        "output": tail(log) if process.returncode else "",
+        "output": "" if process.returncode is None else tail(log),
     }
 
 

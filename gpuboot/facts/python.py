@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -62,9 +63,19 @@ class Environment:
     nvcc: Nvcc | None = None
     toolkits: dict[str, str] = field(default_factory=dict)  # the host's CUDA toolkits, by version
     is_current: bool = True  # whether `run` would use it
+    current: str | None = None  # the one that it would use
+    torch_pins: dict[str, str] = field(default_factory=dict)  # of the installed libraries
     conda_manager: str | None = None
     uv_folders: dict[str, str] = field(default_factory=dict)
     cache_elsewhere: tuple[str, int] | None = None  # uv's cache and its free bytes, if on another disk
+
+    def pins_against(self, torch: Version) -> list[str]:
+        found = []
+        for name, pin in self.torch_pins.items():
+            with contextlib.suppress(InvalidSpecifier):
+                if not SpecifierSet(re.sub(r"\+[\w.]+", "", pin)).contains(torch, prereleases=True):
+                    found.append(f"{name} needs torch{pin}")
+        return found
 
     @property
     def executable(self) -> str:
@@ -138,6 +149,8 @@ def parse_environment(raw: dict[str, Any]) -> Environment:
         nvcc=Nvcc(nvcc["home"], nvcc["cuda"], nvcc["arch_list"]) if nvcc else None,
         toolkits=raw.get("toolkits", {}),
         is_current=raw.get("is_current", True),
+        current=raw.get("current"),
+        torch_pins=raw.get("torch_pins", {}),
         conda_manager=raw.get("conda_manager"),
         uv_folders=raw.get("uv_folders", {}),
         cache_elsewhere=(cache["path"], cache["free_bytes"]) if cache else None,

@@ -43,7 +43,12 @@ class Resolver:
 
     @cached_property
     def _pip(self) -> Pip:
-        return indexes.merged(indexes.pip_here(), self._sources, self._libraries)
+        here = indexes.pip_here()
+        if (
+            self._sources.pypi.url
+        ):  # then the host's view is known, and this machine's extras are no part of it
+            here = replace(here, extra_indexes=(), find_links=())
+        return indexes.merged(here, self._sources, self._libraries)
 
     def solve(
         self, target: Target, builds: Sequence[Build], extra_constraints: Sequence[str] = ()

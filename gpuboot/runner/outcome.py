@@ -12,7 +12,7 @@ from gpuboot.steps.plan import Plan
 def report_plan(report: HostReport, plan: Plan, dry_run: bool) -> None:
     """After a real run the plan is the last one, so whatever is in it was left undone."""
     for remark in plan.remarks:
-        sentence = f"{remark.step}: {remark.text}."
+        sentence = f"{remark.step}: {remark.text.rstrip('.')}."
         if remark.kind == "skipped":
             report.add([Skipped(remark.step, remark.text)])
         elif remark.kind == "blocked":

@@ -45,7 +45,7 @@ def existing_python(situation: Situation) -> Interpreter | None:
     if environment and environment.python and wanted not in (None, environment.python.version):
         raise Conflict(
             f"{environment.path} is an environment of Python {environment.python.version}, not {wanted}.",
-            "Name another folder with --env"
+            "Name a new environment with --env"
             + (", or delete this one." if environment.kind != "system" else "."),
         )
     return environment.python if environment else None

@@ -95,11 +95,18 @@ def _keep(situation: Situation, environment: Environment, selection: Selection) 
             else [fetch_uv(situation, indexes), complete, *writes]
         )
         verb, why = (
-            ("use", "for `gpuboot run`") if only_note else ("pin", "so that pip and uv cannot swap it")
+            ("use", "it stays as it is") if only_note else ("pin", "so that pip and uv cannot swap it")
         )
+        if environment.current not in (None, environment.path):
+            why += f"; `run` then uses it in place of {environment.current}"
         yield Action(STEP, "pin", f"{verb} {torch} in {environment.path}", why, tuple(ops), root=False)
     else:
         yield Remark(STEP, "kept", f"{torch} in {environment.path} fits")
+    if (broken := environment.pins_against(torch.release)) and (not theirs or situation.libraries.listed):
+        fix = "Name all the libraries in one run of setup, so that they are resolved together."
+        yield Remark(
+            STEP, "warning", f"{'; '.join(broken)}, and {torch} is installed", fix, "library-pin-unmet"
+        )
     if environment.kind == "system" and f"{STEP}/install" in situation.done:
         text = f"a notebook's kernel that has imported the old PyTorch keeps it, and not {torch}"
         yield Remark(
@@ -148,6 +155,13 @@ def _install(
     interpreter = selection.interpreter.path if selection.interpreter else None
     ops, python_sources = creation(situation, indexes, selection.python, interpreter)
     python = selection.python + " (to be downloaded)" * bool(python_sources)
+    if broken := environment.pins_against(build.version):
+        yield Remark(
+            STEP,
+            "warning",
+            f"{build} will not suit what is installed: {'; '.join(broken)}",
+            id="library-pin-unmet",
+        )
     yield Action(
         STEP,
         "install",

@@ -53,7 +53,10 @@ def _keep(situation: Situation, environment: Environment) -> Selection | str:
     if misfit := _misfit(installed, build, target, narrowed(wish, libraries.listed, target)):
         return misfit
     choice = None
-    if build and (libraries.listed.pins or libraries.listed.missing_from(environment, target.arch)):
+    is_unsound = libraries.listed.wanted and environment.pins_against(installed.release)
+    if build and (
+        is_unsound or libraries.listed.pins or libraries.listed.missing_from(environment, target.arch)
+    ):
         choice = libraries.choose(target, wish, situation.facts.pip, build)
         if str(choice.build) != str(build):
             return "; ".join(choice.reasons)

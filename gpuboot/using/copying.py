@@ -94,6 +94,7 @@ def _name(source: str, is_local: bool) -> str:
 
 class _Progress:
     def __init__(self, source: str, files: Sequence[trees.Entry], operator: Operator) -> None:
+        source = source or "."
         self._source, self._operator = source, operator
         self._total, self._done, self._began = sum(each["size"] + 1 for each in files), 0, time.monotonic()
         if files:
@@ -134,11 +135,16 @@ def _upload(
 def _download(
     host: Host, source: str, name: str, way: Route, excludes: Sequence[str], operator: Operator
 ) -> Copied:
+    if not name:  # the working folder holds gigabytes of gpuboot's own
+        excludes = [*excludes, ".gpuboot"]
     listed = host.call(
         "copying.listing", {"path": source, "excludes": list(excludes)}, limit=_LISTING_SECONDS
     )
     if "unreadable" in listed:
-        raise UsageError(f"Cannot read {host.name}:{listed['unreadable']}.")
+        raise UsageError(
+            f"Cannot read {host.name}:{listed['unreadable']}.",
+            "Wildcards are not expanded." if "*" in source else None,
+        )
     entries = _entries(listed, source)
     top = trees.target_of(way.destination, name, entries[0]["kind"] == "folder", len(way.sources) > 1)
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -47,7 +48,8 @@ def serve(
         True,
         None,
     )
-    stop = f"`{command_for('jupyter', host)} --stop` ends it"
+    named = f" --env {shlex.quote(wishes.env)}" * wishes.env_named
+    stop = f"`{command_for('jupyter', host)}{named} --stop` ends it"
     transport, far_port = host.transport, int(server["port"])
     if not isinstance(transport, SshTransport):
         operator.say(f"It keeps running; {stop}.")
@@ -59,10 +61,10 @@ def serve(
     ) as forwarder:
         operator.say(f"Ctrl-C closes this port. JupyterLab and its kernels keep running; {stop}.")
         announce(f"http://127.0.0.1:{forwarder.port}/lab?token={server['token']}")
-        _stay_connected(host, wishes.named_env, operator)
+        _stay_connected(host, server["environment"], operator)
 
 
-def _stay_connected(host: Host, environment: str | None, operator: Operator) -> None:
+def _stay_connected(host: Host, environment: str, operator: Operator) -> None:
     while True:
         try:
             host.call("notebook.wait", {"environment": environment}, limit=FOREVER)

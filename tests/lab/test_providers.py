@@ -103,6 +103,10 @@ def test_a_rented_container_without_and_with_its_gpu(boot):
         f"rm -r /workspace/.gpuboot; {uv(host)} venv '{theirs}'; {uv(host)} pip install -p '{theirs}' torch==2.14.1"
     )
     host.sh(f"systemd-run --setenv=PATH='{theirs}/bin:/usr/bin' sleep infinity")
+    site = host.root / theirs[1:] / "lib/python3.13/site-packages"
+    put(site / "launcher.py", "def main():\n    import pins_torch")
+    put(site / "launcher-1.dist-info/METADATA", "Name: launcher\nVersion: 1\n")
+    put(site / "launcher-1.dist-info/entry_points.txt", "[console_scripts]\ntorchrun = launcher:main\n")
     listing = f"find '{theirs}' -type f -not -name '*.pyc' -printf '%p %T@\\n'"
     before = host.sh(listing)
     host.mirror.requests.clear()
@@ -118,6 +122,6 @@ def test_a_rented_container_without_and_with_its_gpu(boot):
         (1, 1),
     ), added
     assert not [path for path, _ in host.mirror.requests if "/torch-" in path and path.endswith(".whl")]
-    assert host.gpuboot("run", "root@lab", "--", "python", "-c", "import pins_torch").code == 0
+    assert host.gpuboot("run", "root@lab", "--", "torchrun").code == 0
     assert host.setup("--only=torch", "--with=serves-models", user="root").host["actions"] == []
     assert host.sh(listing) == before

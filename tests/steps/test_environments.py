@@ -108,6 +108,14 @@ def test_libraries_only_add_while_the_environment_is_in_use():
         assert args_of(plan, "libraries/install", "venv.install")["only_add"] is not interrupt
 
 
+def test_an_installed_librarys_pin_is_named_before_and_after_it_is_broken():
+    host = pinned(Host(H100).working().venv(**CU130)).set("environment", torch_pins={"vllm": "==2.14.1"})
+    assert keys(host.plan("torch")) == ["torch: kept"]
+    assert "vllm needs torch==2.14.1" in host.plan("torch", torch="2.16").remarks[0].text
+    host.set("environment", torch_pins={"vllm": "==2.14.0"})
+    assert "vllm needs torch==2.14.0" in host.plan("torch").remarks[-1].text
+
+
 def test_companions_that_a_library_chose_survive_a_plain_setup():
     host = Host(H100).working().venv(**CU130 | {"torchvision": "0.29.2 cu132"})
     assert keys(host.plan("torch")) == ["torch/companions"]

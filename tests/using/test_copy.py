@@ -103,6 +103,34 @@ def test_a_download_writes_nothing_outside_its_target(tmp_path):
     assert (tmp_path / "target/file").lstat().st_mode & 0o107000 == 0o100000
 
 
+def copied(source, destination, excludes=()):
+    entries = trees.listing(source, excludes)["entries"]
+    top = trees.target_of(
+        destination, os.path.basename(source), entries[0]["kind"] == "folder", several=False
+    )
+    writer = trees.Writer(top, entries, keep_links_inside=True)
+    writer.feed(b"".join(trees.stream(source, [entries[number] for number in writer.wanted])))
+    return writer
+
+
+def test_a_link_never_costs_a_file():
+    for name in ("best.ckpt", "new/last.ckpt", "work/new/link"):
+        put(Path(name), name)
+    Path("work/last.ckpt").symlink_to("../best.ckpt")
+    Path("new/link").symlink_to("last.ckpt")
+    assert copied("new/last.ckpt", "work").written == 1 and "in the way" in copied("new", "work").problems[0]
+    assert all(Path(name).read_text() == name for name in ("best.ckpt", "work/new/link"))
+
+
+@pytest.mark.parametrize("pattern", ["data", "./data/", "proj/data", "d*"])
+def test_exclude_takes_what_a_shell_completes_and_a_new_execute_bit_arrives(pattern):
+    for name in ("proj/data/big", "proj/go.sh"):
+        put(Path(name), "")
+    copied("proj", "to", [pattern])
+    os.chmod("proj/go.sh", 0o755)
+    assert copied("proj", "to", [pattern]).unchanged == 1 and contents("to") == {"proj/go.sh": (b"", 0o700)}
+
+
 def test_a_file_that_changes_while_it_is_read_is_not_copied(tmp_path):
     put(tmp_path / "a/checkpoint", bytes(600_000))
     put(tmp_path / "a/later", "fine")
@@ -126,7 +154,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_copied(tmp_path):
     ],
 )
 def test_where_a_copy_goes(destination, name, is_folder, target):
-    assert trees.target_of(destination, name, is_folder, several=False) == target
+    assert trees.target_of(destination, name, is_folder, several=False) == os.path.abspath(target)
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,8 @@ def test_words_input_output_and_the_exit_code_pass_through(box):
     [
         (["box", "--", "sh", "-c", "exit 3"], 3, ""),
         (["box", "--", "sh", "-c", "kill -9 $$"], 137, ""),
+        (["box", "--", "sh", "-c", "while sleep 0.1; do echo .; done & sleep 9 & exit 4"], 4, ""),
+        (["box", "--detach", "--", "echo", "hello"], 0, "hello\n[exit status 0]"),
         (["box", "--", "python train.py"], 127, "sh -c"),
         (["box", "--detach", "--", "pyhton"], 127, "not found"),
         (["box", "python", "train.py"], 255, "then --"),

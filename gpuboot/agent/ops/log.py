@@ -28,10 +28,12 @@ def attempt(argv: Sequence[str], env: Mapping[str, str] | None = None) -> tuple[
     return process.wait(), "\n".join(lines)
 
 
-def command(argv: Sequence[str], env: Mapping[str, str] | None = None, may_fail: bool = False) -> None:
+def command(
+    argv: Sequence[str], env: Mapping[str, str] | None = None, may_fail: bool = False, name: str = ""
+) -> None:
     code, output = attempt(argv, env)
     if code and not may_fail:
-        raise shell.Failure(f"{os.path.basename(argv[0])} failed with status {code}:\n{tail(output)}")
+        raise shell.Failure(f"{name or os.path.basename(argv[0])} failed with status {code}:\n{tail(output)}")
 
 
 def tail(output: str, count: int = 8) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import importlib.metadata
 import json
 import os
 import re
@@ -14,6 +15,14 @@ from . import files, uv
 from .log import command
 
 _OURS = "  # gpuboot"
+# Both sh and Python read this, so the environment's path may hold spaces.
+_LAUNCHER = """#!/bin/sh
+'''exec' "$(dirname "$0")/python" "$0" "$@" #'''
+import sys
+from {module} import {name}
+if __name__ == "__main__":
+    sys.exit({function}())
+"""
 
 
 def extend_activate(path: str, on_activate: list[str], on_deactivate: list[str]) -> None:
@@ -40,6 +49,21 @@ def inherit(path: str, sites: list[str]) -> None:
     """Let an environment import what another has, behind its own packages."""
     lines = [f"import site; site.addsitedir({json.dumps(site)})\n" for site in sites]
     write(f"{environments.own_sites(path)[0]}/{environments.BASE_FILE}", "".join(lines))
+    # The other's own `torchrun` would start the other's Python, which lacks what is added here.
+    for distribution in importlib.metadata.distributions(path=sites):
+        for entry in distribution.entry_points:
+            program, target = f"{path}/bin/{entry.name}", re.match(r"([\w.]+)\s*:\s*([\w.]+)", entry.value)
+            if (
+                entry.group == "console_scripts"
+                and target
+                and "/" not in entry.name
+                and not os.path.lexists(program)
+            ):
+                write(
+                    program,
+                    _LAUNCHER.format(module=target[1], name=target[2].split(".")[0], function=target[2]),
+                )
+                os.chmod(program, 0o755)
 
 
 def install(
@@ -66,7 +90,9 @@ def install(
         if uv_version:
             uv.run(uv_version, ["pip", *arguments, f"--python={python}"], {**variables, **env}, prefix)
         else:
-            command([*prefix, python, "-m", "pip", "--no-input", *arguments], {**variables, **env})
+            command(
+                [*prefix, python, "-m", "pip", "--no-input", *arguments], {**variables, **env}, name="pip"
+            )
 
 
 def link_cuda_for_tensorflow(path: str) -> None:

@@ -48,6 +48,7 @@ def _describe(folder: str, libraries: Sequence[str]) -> dict[str, Any]:
     existing, kind = places.nearest_existing(folder), environments.kind_of(folder)
     ours, extras = os.stat(existing).st_uid == os.geteuid(), environments.extras_folder(folder)
     own, inherited = environments.own_sites(folder), environments.inherited_sites(folder)
+    current = environments.current()
     versions = environments.installed(own + inherited)
     return {
         "path": folder,
@@ -66,6 +67,7 @@ def _describe(folder: str, libraries: Sequence[str]) -> dict[str, Any]:
             name: versions[name] for name in (*FAMILY, "pip", "tensorflow", *libraries) if name in versions
         },
         "version_py": {name: _first(own + inherited, f"{name}/version.py") for name in FAMILY},
+        "torch_pins": _torch_pins(own + inherited),
         "extras": extras,
         "constraints": shell.read(f"{extras}/{OWN_CONSTRAINTS}"),
         "requirements": shell.read(f"{extras}/gpuboot-requirements.txt"),
@@ -73,8 +75,22 @@ def _describe(folder: str, libraries: Sequence[str]) -> dict[str, Any]:
         "hook": environments.hook_of(folder),
         "activate": shell.read(environments.hook_of(folder)),
         "pip_conf": shell.read(f"{folder}/pip.conf") is not None,
-        "is_current": environments.current() == folder,
+        "is_current": current == folder,
+        "current": current if environments.kind_of(current) else None,
     }
+
+
+def _torch_pins(sites: Sequence[str]) -> dict[str, str]:
+    """What each installed library asks of torch, where it asks without a condition."""
+    pins = {}
+    for path in (
+        each for site in reversed(sites) for each in glob.glob(f"{glob.escape(site)}/*.dist-info/METADATA")
+    ):
+        name = os.path.basename(os.path.dirname(path)).split("-")[0].replace("_", "-").lower()
+        pin = re.search(r"(?m)^Requires-Dist: torch *\(?([<>=!~][^;)\n]*)\)?$", shell.read(path) or "")
+        if pin and name not in FAMILY:
+            pins[name] = pin[1].strip()
+    return pins
 
 
 def _first(sites: Sequence[str], name: str) -> str | None:
