@@ -118,11 +118,9 @@ def test_render_build_run_push_and_ship(boot, torch):
     assert "Loaded image: plain:latest" in second.sh("docker load --input plain.tar.gz")
 
 
-def test_an_image_for_the_gpus_and_each_way_to_fail(boot):
+def test_an_image_for_the_gpus_and_a_build_that_fails(boot):
     host = boot(gpus=[H100, H100])
-    old = boot(gpus=[V100], beside=host)
     host.install_driver()
-    old.install_driver("580-server")
     assert "docker-missing" in image(host, "build", "ops@lab").findings
     assert host.setup("--only=hold,toolkit,docker").code == 0
     import_base(host)
@@ -168,6 +166,17 @@ def test_an_image_for_the_gpus_and_each_way_to_fail(boot):
     assert "Unable to locate package no-such-package" in failed["evidence"]
     denied = image(host, "build", "guest@lab")
     assert (denied.code, list(denied.findings)) == (3, ["docker-permission-denied"]), denied
+
+
+@pytest.mark.heavy
+def test_dockerfile_cuda_and_engines_that_cannot_take_an_image(boot):
+    host = boot(gpus=[H100])
+    old = boot(gpus=[V100], beside=host)
+    host.install_driver()
+    old.install_driver("580-server")
+    assert host.setup("--only=toolkit,docker").code == 0
+    import_base(host)
+    assert image(host, "build", "ops@lab", f"--python={PYTHON}", "--tag=app").code == 0
 
     shutil.copy(ROOT / "Dockerfile.cuda", host.root / "root")
     host.sh(
