@@ -13,6 +13,7 @@ import re
 from typing import Sequence
 
 from . import conda, places, shell
+from .sections import processes
 
 DEFAULT = "~/.gpuboot/env"
 BASE_FILE = "gpuboot-base.pth"  # in an environment that takes its PyTorch from another
@@ -125,7 +126,7 @@ def installed(folders: Sequence[str]) -> dict[str, str]:
 
 def candidates() -> list[str]:
     """Those on the PATH of the container and of this user's processes come first: people work in them."""
-    pids = sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
+    pids = sorted(processes.pids())
     paths = [os.environ.get("PATH", ""), *(places.variables_of(pid).get("PATH", "") for pid in pids)]
     folders = [folder for path in paths for folder in path.split(":") if os.path.isabs(folder)]
     folders.sort(key=lambda folder: folder in shell.SYSTEM_PATH.split(":"))

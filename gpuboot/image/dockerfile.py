@@ -10,7 +10,6 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from gpuboot.agent import bundle
 from gpuboot.compat.requirements import FAMILY, requirements
@@ -126,9 +125,7 @@ def index_settings(recipe: Recipe, pip: Pip) -> dict[str, str]:
     pip = indexes.over_http(indexes.merged(pip, sources, recipe.libraries))
     if sources.torch.flat and not recipe.build.on_pypi:
         pip = replace(pip, find_links=(f"{sources.torch.url}/{recipe.build.variant}/", *pip.find_links))
-    plain_hosts = [
-        urlsplit(url).netloc.rpartition("@")[2] for url in pip.extra_indexes if url.startswith("http:")
-    ]
+    plain_hosts = indexes.plain_http_hosts(pip.extra_indexes)
     settings = {
         **indexes.uv_environment(pip),
         "TORCH_INDEX": sources.torch.url,

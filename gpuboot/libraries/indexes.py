@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -68,11 +69,13 @@ def uv_environment(pip: Pip) -> dict[str, str]:
     return {name: value for name, value in settings.items() if value}
 
 
+def plain_http_hosts(urls: Iterable[str]) -> list[str]:
+    """pip skips these unless it is told to trust them."""
+    return [urlsplit(url).netloc.rpartition("@")[2] for url in urls if url.startswith("http:")]
+
+
 def pip_environment(pip: Pip) -> dict[str, str]:
-    urls = [pip.index or "", *pip.extra_indexes, *pip.find_links]
-    plain = [
-        urlsplit(url).netloc.rpartition("@")[2] for url in urls if url.startswith("http:")
-    ]  # pip skips these
+    plain = plain_http_hosts([pip.index or "", *pip.extra_indexes, *pip.find_links])
     settings = {
         "PIP_INDEX_URL": pip.index,
         "PIP_EXTRA_INDEX_URL": " ".join(pip.extra_indexes),
