@@ -8,10 +8,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["GpubootError", "check", "match", "setup", "snapshot"]
+__all__ = ["GpubootError", "check", "doctor", "match", "setup", "snapshot"]
 
 if TYPE_CHECKING:
-    from gpuboot.api import check, match, setup, snapshot
+    from gpuboot.api import check, doctor, match, setup, snapshot
     from gpuboot.errors import GpubootError
 else:
 

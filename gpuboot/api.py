@@ -13,7 +13,7 @@ from gpuboot.interaction import Operator
 from gpuboot.matching import Match
 from gpuboot.report import Report
 
-__all__ = ["GpubootError", "check", "match", "setup", "snapshot"]
+__all__ = ["GpubootError", "check", "doctor", "match", "setup", "snapshot"]
 
 PathName = str | os.PathLike[str]
 
@@ -52,6 +52,21 @@ def check(
     """As `gpuboot check`. Other settings go in `config`."""
     flags = {"level": level, "burn": burn, "expect": expect, "gpus": gpus, "passive": passive}
     return Report(commands.check(hosts, (), *load(flags, config), Operator()))
+
+
+def doctor(
+    *hosts: str,
+    fix: bool = False,
+    yes: bool | None = None,
+    env: PathName | None = None,
+    files: Sequence[PathName] = (),
+    config: PathName | None = None,
+) -> Report:
+    """As `gpuboot doctor`; `files` is --from. Nothing changes without `fix=True` and `yes=True`."""
+    wishes, access = load({"yes": yes, "env": env}, config)
+    return Report(
+        commands.doctor(hosts, [os.fspath(each) for each in files], wishes, access, fix, False, Operator())
+    )
 
 
 def snapshot(host: str | None = None, *, config: PathName | None = None) -> dict[str, Any]:

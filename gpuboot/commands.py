@@ -1,4 +1,4 @@
-"""`setup`, `check` and `snapshot` over their hosts. The command line and the API both call these."""
+"""`setup`, `check`, `doctor` and `snapshot` over their hosts. The command line and the API both call these."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from typing import Any
 from gpuboot import snapshots
 from gpuboot.checking import examine
 from gpuboot.checks import run_checks
-from gpuboot.errors import UsageError
+from gpuboot.errors import NoVerdict, UsageError
 from gpuboot.facts import Facts, parse
-from gpuboot.facts.pasted import read_pasted
+from gpuboot.facts.nvidia_smi import Smi
+from gpuboot.facts.pasted import facts_in, read_pasted
 from gpuboot.facts.python import Environment
 from gpuboot.fleet import only_host, over_hosts
 from gpuboot.host import Host
@@ -20,6 +21,12 @@ from gpuboot.interaction import Operator
 from gpuboot.report import HostReport
 from gpuboot.settings import Access, Wishes
 from gpuboot.textfile import read_text
+
+_ASK_THE_HOST = "`gpuboot doctor HOST` looks at the host itself."
+
+
+class UnknownText(NoVerdict):
+    finding_id = "unknown-text"
 
 
 def setup(
@@ -40,8 +47,13 @@ def setup(
     def live(host: Host, report: HostReport) -> None:
         run = loop.Setup(host, goal, access.sudo_password, operator, report)
         run.preview() if dry_run else run.run()
+        if report.status == "fail":
+            from gpuboot.diagnosis.explaining import explain
 
-    def saved(facts: Facts, report: HostReport) -> None:
+            explain(host, wishes, report)
+
+    def saved(text: str, report: HostReport) -> None:
+        facts = _facts_in(text, report.host)
         if facts.pasted:
             raise UsageError(
                 f"{report.host} is not a snapshot.", "A plan needs the JSON that `gpuboot snapshot` writes."
@@ -71,20 +83,70 @@ def check(
 
     def live(host: Host, report: HostReport) -> None:
         judge(examine(host, wishes, operator, report), report)
+        if report.status == "fail":
+            from gpuboot.diagnosis.explaining import explain
 
-    return _over_files(files, hosts, judge, operator) if files else over_hosts(hosts, access, live, operator)
+            explain(host, wishes, report)
+
+    def saved(text: str, report: HostReport) -> None:
+        facts = _facts_in(text, report.host)
+        judge(facts, report)
+        if report.status == "fail":
+            from gpuboot.diagnosis.explaining import explain_from
+
+            explain_from(facts, wishes, report)
+
+    return _over_files(files, hosts, saved, operator) if files else over_hosts(hosts, access, live, operator)
+
+
+def doctor(
+    hosts: Sequence[str],
+    files: Sequence[str],
+    wishes: Wishes,
+    access: Access,
+    fix: bool,
+    dry_run: bool,
+    operator: Operator,
+) -> list[HostReport]:
+    from gpuboot.diagnosis import text as pasted
+    from gpuboot.diagnosis.visit import Visit, for_doctor, report_on
+    from gpuboot.steps.plan import Situation
+
+    if files and fix:
+        raise UsageError(
+            "--from gives a diagnosis, and has no host to repair.", "Name the host in its place."
+        )
+    if dry_run and not fix:
+        raise UsageError("--dry-run is about --fix; without that, doctor changes nothing.")
+    wishes = for_doctor(anchored(wishes, hosts or files))
+
+    def live(host: Host, report: HostReport) -> None:
+        visit = Visit(host, wishes, access.sudo_password, operator, report)
+        visit.preview() if dry_run else visit.repair() if fix else visit.examine()
+
+    def saved(text: str, report: HostReport) -> None:
+        if facts := _snapshot_in(text, report.host):
+            report_on(Situation(facts, wishes), report)
+            return
+        facts = facts_in(text, report.host)
+        report.facts = facts or Facts(Smi(installed=False), pasted=True)
+        report.add(pasted.causes(text, facts))
+        if not report.findings:
+            report.add_error(
+                UnknownText("This text has no sign of a cause that gpuboot knows.", _ASK_THE_HOST)
+            )
+
+    return _over_files(files, hosts, saved, operator) if files else over_hosts(hosts, access, live, operator)
 
 
 def snapshot(name: str | None, wishes: Wishes, access: Access, operator: Operator) -> dict[str, Any]:
-    from gpuboot.libraries.choice import Chooser
+    from gpuboot.diagnosis.visit import for_doctor, survey_of
     from gpuboot.redact import redact
-    from gpuboot.runner.survey import Survey
 
-    wishes = replace(anchored(wishes, [name] if name else []), cpu=False)
+    wishes = for_doctor(anchored(wishes, [name] if name else []))
     with only_host(name, access, operator) as host:
-        survey = Survey(host, wishes, access.sudo_password, Chooser())
+        survey = survey_of(host, wishes, access.sudo_password)
         survey.first_look()
-        survey.sections |= snapshots.gather(host, snapshots.KERNEL_LOG_SECTION)
     return snapshots.document(redact(survey.sections))
 
 
@@ -98,26 +160,27 @@ def anchored(wishes: Wishes, elsewhere: Sequence[str]) -> Wishes:
 
 
 def _over_files(
-    paths: Sequence[str], hosts: Sequence[str], work: Callable[[Facts, HostReport], None], operator: Operator
+    paths: Sequence[str], hosts: Sequence[str], work: Callable[[str, HostReport], None], operator: Operator
 ) -> list[HostReport]:
     if hosts:
         raise UsageError("--from takes the place of a host.", "Give one or the other.")
-    reports = []
-    for path, facts in [(path, _facts_from(path)) for path in paths]:
-        reports.append(HostReport(path))
-        work(facts, reports[-1])
-        operator.show_report(reports[-1])
+    reports = [HostReport(path) for path in paths]
+    for report in reports:
+        # A log may hold a process's name in any encoding.
+        work(read_text(report.host, errors="replace"), report)
+    for report in reports:
+        operator.show_report(report)
     return reports
 
 
-def _facts_from(path: str) -> Facts:
-    # A log may hold a process's name in any encoding.
-    text = read_text(path, errors="replace")
+def _facts_in(text: str, path: str) -> Facts:
+    return _snapshot_in(text, path) or read_pasted(text, "Standard input" if path == "-" else path)
+
+
+def _snapshot_in(text: str, path: str) -> Facts | None:
     sections = snapshots.sections_in(text, path)
-    if sections is None:
-        return read_pasted(text, "Standard input" if path == "-" else path)
     try:
-        return parse(sections)
+        return None if sections is None else parse(sections)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise UsageError(
             f"The snapshot {path} is damaged ({type(error).__name__}: {error}).", "Take a new one."

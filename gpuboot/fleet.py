@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from gpuboot.settings import Access
 from gpuboot.transport import transport_for
 
 LOCAL_NAME = "localhost"
+_COMMAND = re.compile("`gpuboot (setup|doctor)")
 
 
 def host_named(name: str | None, access: Access, operator: Operator) -> Host:
@@ -46,11 +48,8 @@ def only_host(name: str | None, access: Access, operator: Operator) -> Iterator[
 
 def _for(host: Host, text: str) -> str:
     """Pasted without the host, advice would set up the wrong machine."""
-    return (
-        text
-        if host.transport.is_local
-        else text.replace("`gpuboot setup", f"`gpuboot setup {shlex.quote(host.name)}")
-    )
+    named = shlex.quote(host.name)
+    return text if host.transport.is_local else _COMMAND.sub(lambda found: f"{found[0]} {named}", text)
 
 
 @contextlib.contextmanager

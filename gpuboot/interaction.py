@@ -35,6 +35,9 @@ class Operator:
     def working(self, step: str, text: str) -> None:
         """A step has begun, or has more to tell."""
 
+    def idle(self, step: str) -> None:
+        """It has ended, with nothing to tell."""
+
     def finished(self, step: str, summary: str, succeeded: bool, seconds: float | None) -> None:
         pass
 

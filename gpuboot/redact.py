@@ -11,74 +11,151 @@ from gpuboot.agent.secrets import scrub
 from gpuboot.snapshots import Sections
 
 REDACTED = "redacted"
-# daemon.json may hold proxy passwords and log tokens. Only the values that gpuboot reads are kept.
-_DAEMON_KEYS = ("features", "live-restore", "default-runtime", "exec-opts")
 _XML_SECRETS = re.compile(
     r"<(serial|chassis_serial_number|pdi|process_name|gpu_fabric_guid|clusterUuid)>[^<]*<"
 )
 _IPV4 = re.compile(r"(?<=[/@,=])\d{1,3}(?:\.\d{1,3}){3}(?![\w.+-])")
 _UUID = re.compile(r"(?<=GPU-|MIG-)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_URL = re.compile(r"\b((?:\w+\+)?(?:https?|ftp|s3|ssh|tcp))://(?:[^/\s]*@)?([^/\s\"'?]+)([^\s\"'<>,\\]*)")
+_PUBLIC_HOSTS = re.compile(
+    r"([\w-]+\.)*(ubuntu\.com|debian\.org|download\.docker\.com|nvidia\.(com|cn|github\.io)|pytorch\.org)"
+)
+# What tells one kind of repository from another, whoever mirrors it.
+_TELLING_END = re.compile(
+    r"(/compute/cuda/repos/[\w-]+/(x86_64|sbsa|arm64)|/stable/deb/(\$\(ARCH\)|a\w\w64))?/*$"
+)
+_HOME = re.compile(r"(?<![\w/])/(?:home|Users)/([^/\s:\"']+)")
+_SYSTEM_FOLDERS = ("/etc/", "/usr/", "/dev/", "/lib/", "/sys/", "/proc/", "/var/lib/", "/var/run/")
+_COMPLAINTS = ("err", "error", "unavailable", "text")
+_APT_OPTIONS = "types|uris|suites|components|architectures|enabled|trusted"
 
 
 def redact(sections: Sections) -> Sections:
     sections = copy.deepcopy(sections)
     system = sections["system"]
-    host, user = system["hostname"], system["user"]
+    cleaner = _Cleaner(system["hostname"], system["user"], system["home"])
     system["hostname"] = REDACTED
-    system["user"] = "root" if user == "root" else "user"
-    system["proxies"] = dict.fromkeys(system["proxies"], f"http://{REDACTED}")
+    system["user"] = "root" if system["user"] == "root" else "user"
+    system["proxies"] = dict.fromkeys(system["proxies"], REDACTED)
     for process in sections.get("processes", {}).get("table", ()):
         process["user"] = "root" if process["user"] == "root" else "user"
-    _redact_docker(sections.get("docker", {}))
     sections.get("nvidia_smi", {}).pop("owners", None)
     log = sections.get("kernel_log", {})
     if "text" in log:
         log["text"] = re.sub(r"(?i)(serial number(?::| is) |name=)[^,\s]+", rf"\1{REDACTED}", log["text"])
-    for environment in (
-        sections.get("environment", {}),
-        *sections.get("other_environments", {}).get("found", ()),
-    ):
-        if environment.get("activate"):  # people export their tokens in there
-            environment["activate"] = "\n".join(re.findall(r"(?m)^.*# gpuboot$", environment["activate"]))
-    sources = sections.get("apt", {}).get("sources", {})
-    sources.update({path: re.sub(r"(?m)#.*$", "#", text) for path, text in sources.items()})
-
-    uuids: dict[str, str] = {}
-    names = {system["home"]: "/home/user"} if user != "root" and system["home"] != "/" else {}
-
-    def clean(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {clean(key): clean(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [clean(item) for item in value]
-        if not isinstance(value, str):
-            return value
-        text = _IPV4.sub("0.0.0.0", _XML_SECRETS.sub(rf"<\1>{REDACTED}<", scrub(value)))
-        text = _UUID.sub(lambda m: uuids.setdefault(m[0], f"00000000-0000-0000-0000-{len(uuids):012}"), text)
-        for name, replacement in names.items():
-            text = re.sub(rf"(?<![\w/]){re.escape(name)}\b", replacement, text)
-        return text
-
-    # Programs name the host and the user in their complaints. Elsewhere the same words may be
-    # facts: many hosts and users are called "ubuntu".
-    probe = sections.get("sudo", {}).get("probe")
-    if probe:
-        probe["err"] = re.sub(rf"\b({re.escape(host)}|{re.escape(user)})\b", REDACTED, probe["err"])
-    result: Sections = clean(sections)
+    for part in (_modules, _docker, _apt, _python):
+        part(sections)
+    result: Sections = cleaner.clean(sections)
     return result
 
 
-def _redact_docker(docker: dict[str, Any]) -> None:
-    for number, container in enumerate(docker.get("containers") or (), 1):
-        container["name"] = f"container-{number}"
+class _Cleaner:
+    """Equal names get equal stand-ins, since a verdict may rest on two being the same."""
+
+    def __init__(self, host: str, user: str, home: str) -> None:
+        self._names = (
+            "|".join(map(re.escape, filter(None, {host, host.split(".")[0], user} - {"root"}))) or "$^"
+        )
+        self._user, self._home = user, home if user != "root" and home != "/" else None
+        self._seen: dict[str, dict[str, int]] = {}
+
+    def _number(self, kind: str, name: str) -> int:
+        seen = self._seen.setdefault(kind, {})
+        return seen.setdefault(name, len(seen) + 1)
+
+    def clean(self, value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {self.clean(name): self.clean(item, name) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.clean(item, key) for item in value]
+        if not isinstance(value, str):
+            return value
+        text = _XML_SECRETS.sub(rf"<\1>{REDACTED}<", scrub(_URL.sub(self._url, value)))
+        text = _UUID.sub(lambda found: f"00000000-0000-0000-0000-{self._number('uuid', found[0]):012}", text)
+        if self._home:
+            text = re.sub(rf"(?<![\w/]){re.escape(self._home)}\b", f"/home/{self._user}", text)
+        text = re.sub(
+            r"(?<![\w/<])(?<!http:)(?<!https:)/[^\s\"':<>]+", self._path, _IPV4.sub("0.0.0.0", text)
+        )
+        # Programs name the host and the user in their complaints. Elsewhere the same words may be
+        # facts: many hosts and users are called "ubuntu".
+        if key in _COMPLAINTS:
+            text = re.sub(rf"(?i)(?<![\w/-])(?!nvidia|gpu\b)({self._names})(?![\w/-])", REDACTED, text)
+        return text
+
+    def _url(self, found: re.Match[str]) -> str:
+        scheme, host, path = found[1], found[2], found[3].partition("?")[0]
+        if _PUBLIC_HOSTS.fullmatch(host):
+            return f"{scheme}://{host}{path}"
+        end = _TELLING_END.search(path)
+        assert end
+        # A private path may hold a token of any shape.
+        private = f"/path-{self._number('path', path[: end.start()])}" * bool(end.start())
+        return f"{scheme}://host-{self._number('host', host)}.invalid{private}{end[0]}"
+
+    def _path(self, found: re.Match[str]) -> str:
+        def home(name: re.Match[str]) -> str:
+            return "/home/user" + f"-{self._number('user', name[1])}" * (name[1] != self._user)
+
+        path = _HOME.sub(home, found[0])
+        if path.startswith(_SYSTEM_FOLDERS):
+            return path
+        return re.sub(rf"(?<=[^/]/)(?!nvidia|user\b)({self._names})(?=/|$)", REDACTED, path)
+
+
+def _modules(sections: Sections) -> None:
+    """A module names the machine that built it, and the one whose key signed it."""
+    modules = sections.get("modules", {})
+    for info in filter(None, modules.get("modinfo", {}).values()):
+        info["out"] = re.sub(r"(?m)^signer:.*", f"signer: {REDACTED}", info["out"])
+    if modules.get("proc_version"):
+        modules["proc_version"] = re.sub(r"\(\S+@\S+\)", f"({REDACTED})", modules["proc_version"])
+
+
+def _docker(sections: Sections) -> None:
+    docker = sections.get("docker", {})
+    for kind, items in (
+        ("container", docker.get("containers")),
+        ("image", sections.get("images", {}).get("found")),
+    ):
+        for number, item in enumerate(items or (), 1):
+            item["name"] = f"{kind}-{number}"
     if not (docker.get("config") or "").strip():
         return
     try:
-        config = dict(json.loads(docker["config"]))
+        config = {**json.loads(docker["config"].lstrip("\ufeff"))}
     except (ValueError, TypeError):
         docker["config"] = f"({REDACTED}: not a JSON object)"
         return
-    kept = {key: value if key in _DAEMON_KEYS else REDACTED for key, value in config.items()}
+    # It may hold proxy passwords and log tokens. Only the values that gpuboot reads are kept.
+    kept: dict[str, Any] = {key: v if v in (True, False, "nvidia") else REDACTED for key, v in config.items()}
     if isinstance(config.get("runtimes"), dict):
         kept["runtimes"] = {name: {} for name in config["runtimes"]}
+    if isinstance(config.get("features"), dict):
+        kept["features"] = {name: value is True for name, value in config["features"].items()}
     docker["config"] = json.dumps(kept)
+
+
+def _apt(sections: Sections) -> None:
+    """Line numbers stay as they are."""
+    sources = sections.get("apt", {}).get("sources", {})
+    for path, text in sources.items():
+        known = rf"(?i)\s*(deb(-src)?\s|$)|({_APT_OPTIONS}|signed-by):"
+        continued = r"|\s+[\w+]+://" * path.endswith(".sources")
+        lines = [line.partition("#")[0] or "#" if line else "" for line in text.split("\n")]
+        sources[path] = "\n".join(line if re.match(known + continued, line) else "#" for line in lines)
+    health = sections.get("apt_health", {})
+    if "errors" in health:  # apt quotes the word that it stumbled on
+        health["errors"] = [re.sub(r"'[^']*'", f"'{REDACTED}'", error) for error in health["errors"]]
+
+
+def _python(sections: Sections) -> None:
+    pip = sections.get("pip", {})
+    for key in {"proxy", "trusted-host"} & set(pip.get("settings", ())):
+        pip["settings"][key] = REDACTED
+    for path, text in pip.get("constraints", {}).items():
+        pip["constraints"][path] = text and re.sub(r"(?m)(^|\s)(#|--?[a-z]).*", "", text)
+    others = [sections.get(name, {}).get("found", ()) for name in ("other_environments", "frameworks")]
+    for environment in (sections.get("environment", {}), *others[0], *others[1]):
+        if environment.get("activate"):  # people export their tokens in there
+            environment["activate"] = "\n".join(re.findall(r"(?m)^.*# gpuboot$", environment["activate"]))

@@ -14,7 +14,7 @@ from gpuboot.errors import UsageError
 from gpuboot.facts.activity import WORK_PATTERNS
 from gpuboot.facts.apt import WATCHED_FILES
 from gpuboot.host import Host
-from gpuboot.settings import GPU_SECONDS, Wishes
+from gpuboot.settings import GPU_SECONDS, PYTORCH_SECONDS, Wishes
 
 FORMAT_VERSION = 1
 # A context takes hundreds of MiB, so none is made on a GPU that is in use with less than this free.
@@ -89,6 +89,35 @@ def setup_sections(wishes: Wishes, packages: Sequence[str]) -> dict[str, Section
         "pci_private": Section("sections.hardware.pci_private", wants_root=True),
         "docker": Section("sections.docker.docker", wants_root=True),
         "system_locks": Section("sections.system.system_locks", wants_root=True),
+    }
+
+
+def driver_sections(is_local: bool) -> dict[str, Section]:
+    """What tells why the driver, CUDA or Docker fails. None of them makes a context."""
+    # Here the user's shell has started us, so we have its variables already.
+    login = {"interactive": not is_local, "timeout": GPU_SECONDS}
+    known = setup_sections(Wishes(), ())
+    return {
+        **{name: known[name] for name in ("cuda", "modules", "apt", "pci_private", "docker")},
+        **health_sections(GPU_SECONDS),
+        "login": Section("sections.login.login", login, GPU_SECONDS + 5),
+        "apt_health": Section("sections.packages.apt_health"),
+    }
+
+
+def doctor_sections(wishes: Wishes, is_local: bool) -> dict[str, Section]:
+    frameworks = {
+        "asked": wishes.named_env,
+        "interactive": not is_local,
+        "min_free_mib": MIN_FREE_MIB,
+        "timeout": PYTORCH_SECONDS,
+    }
+    return {
+        **driver_sections(is_local),
+        **matmul_section(GPU_SECONDS, None),
+        "frameworks": Section("sections.frameworks.frameworks", frameworks, 3 * PYTORCH_SECONDS),
+        "resources": Section("sections.resources.resources"),
+        "images": Section("sections.docker.images", wants_root=True),
     }
 
 

@@ -34,7 +34,9 @@ def interpreter(version, path=None, headers=True):
 def modinfo(version, kind="open", dkms=False):
     licence = "Dual MIT/GPL" if kind == "open" else "NVIDIA"
     folder = "updates/dkms" if dkms else "kernel"
-    return ran(f"filename: /lib/modules/x/{folder}/nvidia.ko\nversion: {version}\nlicense: {licence}")
+    return ran(
+        f"filename: /lib/modules/x/{folder}/nvidia.ko\nversion: {version}\nlicense: {licence}\nsigner: a key"
+    )
 
 
 class Host:

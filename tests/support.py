@@ -9,9 +9,12 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
+
+from gpuboot.catalogue import entries
 
 ROOT = Path(__file__).parent.parent
 GPUBOOT = (sys.executable, "-m", "gpuboot")
@@ -24,6 +27,10 @@ def shared(name):
     if not path.exists():
         pytest.skip(f"../shared/{name} is absent")
     return path
+
+
+def is_catalogued(id):
+    return any(fnmatchcase(id, pattern) for pattern in entries())
 
 
 def wait_until(condition, explain=lambda: "", seconds=90):
@@ -60,7 +67,9 @@ class Outcome:
 
     @property
     def findings(self):
-        return {finding["id"]: finding for finding in self.host["findings"]}
+        found = {finding["id"]: finding for finding in self.host["findings"]}
+        assert all(map(is_catalogued, found)), list(found)
+        return found
 
     @property
     def proofs(self):

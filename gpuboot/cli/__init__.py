@@ -11,6 +11,7 @@ import click
 from gpuboot import __version__
 from gpuboot.cli.check import check
 from gpuboot.cli.copy import copy
+from gpuboot.cli.doctor import doctor
 from gpuboot.cli.image import image
 from gpuboot.cli.jupyter import jupyter
 from gpuboot.cli.match import match
@@ -23,7 +24,7 @@ RUN_FAILED = 255  # every other code may be the command's own
 
 
 @click.group(
-    commands=[setup, check, match, image, run, copy, jupyter, snapshot],
+    commands=[setup, check, doctor, match, image, run, copy, jupyter, snapshot],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="gpuboot %(version)s")
@@ -41,8 +42,8 @@ def main() -> NoReturn:
         error.show()
         _leave(error.format_message(), error.exit_code)
     except (click.Abort, KeyboardInterrupt):
-        going_on = " An install that had begun carries on; run setup again to finish." * (
-            "setup" in sys.argv[1:2]
+        going_on = " An install that had begun carries on; run this again to finish." * (
+            "setup" in sys.argv[1:2] or "--fix" in sys.argv
         )
         click.echo(f"Interrupted.{going_on}", err=True)
         _leave("Interrupted.", INTERRUPTED)

@@ -29,13 +29,7 @@ from gpuboot.cli import options
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing for a host that is OK.")
 @click.option("--prometheus", metavar="FILE", help="Write metrics for node_exporter's textfile collector.")
 @click.option("--html", metavar="FILE", help="Write the report as one self-contained page.")
-@click.option(
-    "--from",
-    "files",
-    multiple=True,
-    metavar="FILE",
-    help="Read a snapshot, nvidia-smi's output or a kernel log in place of a host; - is standard input.",
-)
+@options.files("Read a snapshot, nvidia-smi's output or a kernel log")
 @options.as_json
 @options.strict
 @options.current_env

@@ -46,6 +46,16 @@ def gpu(help: str) -> Callable[[Command], Command]:
     return click.option("--gpu", multiple=True, metavar="NAME", help=help)
 
 
+def files(what: str) -> Callable[[Command], Command]:
+    help = f"{what} in place of a host; - is standard input."
+    return click.option("--from", "files", multiple=True, metavar="FILE", help=help)
+
+
+consent = several(
+    switch("--yes", "Accept the plan, and the reboot of an idle host.", "-y"),
+    switch("--interrupt", "Go ahead even where that ends someone's work."),
+    switch("--no-reboot", "Leave a reboot to me."),
+)
 connection = several(
     click.option("--config", metavar="FILE", help="Settings in YAML.  [default: ./gpuboot.yaml]"),
     click.option("-i", "--identity", multiple=True, metavar="FILE", help="An SSH private key."),

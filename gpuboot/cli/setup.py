@@ -12,9 +12,7 @@ _STEPS = "driver, hold, fabric-manager, toolkit, docker, compiler, torch"
 @click.command(short_help="Install the driver, Docker and PyTorch, and prove them.")
 @click.argument("hosts", nargs=-1, metavar="[HOST]...")
 @click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
-@options.switch("--yes", "Accept the plan, and the reboot of an idle host.", "-y")
-@options.switch("--interrupt", "Go ahead even where that ends someone's work.")
-@options.switch("--no-reboot", "Leave a reboot to me.")
+@options.consent
 @click.option("--only", multiple=True, metavar="STEP", help=f"Run only these steps: {_STEPS}.")
 @click.option("--skip", multiple=True, metavar="STEP", help="Leave these steps out.")
 @options.torch
@@ -30,13 +28,7 @@ _STEPS = "driver, hold, fabric-manager, toolkit, docker, compiler, torch"
 @options.switch("--image", "Put PyTorch in a container image, and not in an environment.")
 @options.tag
 @options.image_contents
-@click.option(
-    "--from",
-    "files",
-    multiple=True,
-    metavar="FILE",
-    help="Read a snapshot in place of a host; - is standard input.",
-)
+@options.files("Read a snapshot")
 @options.as_json
 @options.strict
 @options.connection

@@ -82,9 +82,13 @@ class Terminal(Operator):
             self._running = {**self._running, step: (began, text)}
             self._draw()
 
-    def finished(self, step: str, summary: str, succeeded: bool, seconds: float | None) -> None:
+    def idle(self, step: str) -> None:
         with self._lock:
             self._running = {name: state for name, state in self._running.items() if name != step}
+
+    def finished(self, step: str, summary: str, succeeded: bool, seconds: float | None) -> None:
+        with self._lock:
+            self.idle(step)
             took = "" if seconds is None else styled(f"  {seconds:.0f} s", dim=True)
             self._write([f"  {GOOD if succeeded else BAD} {safe(summary)}{took}"], err=True)
 

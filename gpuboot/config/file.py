@@ -86,6 +86,8 @@ class ConfigFile:
             if name in APT_SOURCES
             else {"url": apt_url if name == "conda" else url}
         )
+        if name == "cuda":  # for `doctor --fix`, where a mirror signs the apt repository itself
+            parsers |= {"key": url, "fingerprint": fingerprint}
         if node.id == "scalar":
             return Source(self._value(node, parsers["url"]))
         source = Source(**{key: self._value(item, parsers[key]) for key, item in self._items(node, parsers)})

@@ -11,11 +11,13 @@ from gpuboot.compat.drivers import DriverVersion
 from gpuboot.compat.gpus import Gpu
 from gpuboot.errors import NoVerdict
 from gpuboot.facts.activity import Activity, parse_activity
-from gpuboot.facts.apt import Apt, parse_apt
+from gpuboot.facts.apt import Apt, AptHealth, parse_apt, parse_apt_health
 from gpuboot.facts.cuda import Cuda, Proof, parse_cuda, parse_proof
 from gpuboot.facts.docker import Docker, parse_docker
+from gpuboot.facts.frameworks import Framework, parse_frameworks
 from gpuboot.facts.kernel_log import KernelLog, parse_kernel_log
 from gpuboot.facts.loads import Loads
+from gpuboot.facts.login import Login, parse_login
 from gpuboot.facts.modules import Modules, parse_modules
 from gpuboot.facts.nvidia_smi import Smi, parse_smi
 from gpuboot.facts.pci import Pci, parse_pci
@@ -27,6 +29,7 @@ from gpuboot.facts.python import (
     parse_interpreter,
     parse_pip,
 )
+from gpuboot.facts.resources import Resources, parse_resources
 from gpuboot.facts.system import UNKNOWN_SYSTEM, Sudo, System, parse_sudo, parse_system
 
 T = TypeVar("T")
@@ -55,6 +58,11 @@ class Facts:
     activity: Activity | None = None
     torch_index_answers: bool | None = None
     image_labels: dict[str, str] = field(default_factory=dict)  # of the image that `setup --image` names
+    login: Login | None = None
+    frameworks: tuple[Framework, ...] | None = None
+    resources: Resources | None = None
+    apt_health: AptHealth | None = None
+    image_requirements: dict[str, str] = field(default_factory=dict)  # each image's NVIDIA_REQUIRE_CUDA
     another_run: bool = False
     unavailable: dict[str, str] = field(default_factory=dict)  # sections that did not come, and why
 
@@ -115,6 +123,11 @@ def parse(sections: dict[str, Any]) -> Facts:
         activity=section("processes", parse_activity),
         torch_index_answers=section("torch_index", lambda each: bool(each.get("count"))),
         image_labels=raw("image").get("labels") or {},
+        login=section("login", parse_login),
+        frameworks=section("frameworks", parse_frameworks),
+        resources=section("resources", parse_resources),
+        apt_health=section("apt_health", parse_apt_health),
+        image_requirements={each["name"]: each["requires"] for each in raw("images").get("found", ())},
         another_run=any(raw(name).get("in_use") for name in ("locks", "system_locks")),
         unavailable=unavailable,
     )

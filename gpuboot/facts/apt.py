@@ -39,6 +39,8 @@ class SourceEntry:
     suite: str
     components: tuple[str, ...]
     signed_by: str | None
+    line: int | None = None  # in a file of one-line entries
+    trusted: bool = False  # without any signature
 
     @property
     def location(self) -> str:
@@ -60,6 +62,18 @@ class Apt:
         return [
             package for package in self.packages.values() if re.match("|".join(DRIVER_PREFIXES), package.name)
         ]
+
+
+@dataclass(frozen=True)
+class AptHealth:
+    errors: tuple[str, ...]  # apt's own, on reading its sources
+    keyrings: dict[str, tuple[str, ...] | None]  # the fingerprints in each; None if it is unreadable
+    cuda_lists: frozenset[str]  # the CUDA repositories, such as ubuntu2404, that apt has verified a list of
+
+
+def parse_apt_health(raw: dict[str, Any]) -> AptHealth:
+    keyrings = {path: None if keys is None else tuple(keys) for path, keys in raw["keyrings"].items()}
+    return AptHealth(tuple(raw["errors"]), keyrings, frozenset(raw["cuda_lists"]))
 
 
 def location(uri: str) -> str:
@@ -87,10 +101,18 @@ def parse_apt(raw: dict[str, Any], offers: dict[str, Any]) -> Apt | None:
 
 
 def _one_line(path: str, text: str) -> Iterator[SourceEntry]:
-    for line in text.splitlines():
+    for number, line in enumerate(text.split("\n"), 1):
         if entry := re.match(r"\s*deb\s+(?:\[(.*?)\]\s*)?(\S+)\s+(\S+)(.*)", line.partition("#")[0]):
             key = re.search(r"signed-by=(\S+)", entry[1] or "")
-            yield SourceEntry(path, entry[2], entry[3], tuple(entry[4].split()), key[1] if key else None)
+            yield SourceEntry(
+                path,
+                entry[2],
+                entry[3],
+                tuple(entry[4].split()),
+                key[1] if key else None,
+                number,
+                "trusted=yes" in (entry[1] or ""),
+            )
 
 
 def _deb822(path: str, text: str) -> Iterator[SourceEntry]:
@@ -104,4 +126,12 @@ def _deb822(path: str, text: str) -> Iterator[SourceEntry]:
             components = tuple(fields.get("components", "").split())
             for uri in fields.get("uris", "").split():
                 for suite in fields.get("suites", "").split():
-                    yield SourceEntry(path, uri, suite, components, fields.get("signed-by"))
+                    yield SourceEntry(
+                        path,
+                        uri,
+                        suite,
+                        components,
+                        fields.get("signed-by"),
+                        None,
+                        fields.get("trusted") == "yes",
+                    )

@@ -52,11 +52,11 @@ def parse_cuda(raw: dict[str, Any]) -> Cuda:
 
 
 def parse_proof(raw: dict[str, Any]) -> Proof:
-    outcomes = tuple(_outcome(target["index"], target) for target in raw.get("targets", ()))
+    outcomes = tuple(parse_outcome(target["index"], target) for target in raw.get("targets", ()))
     return Proof(outcomes, raw.get("error") or raw.get("unavailable"))
 
 
-def _outcome(gpu: int | None, raw: dict[str, Any]) -> Outcome:
+def parse_outcome(gpu: int | None, raw: dict[str, Any]) -> Outcome:
     return Outcome(
         gpu=gpu,
         wrong=raw.get("wrong"),
@@ -64,6 +64,6 @@ def _outcome(gpu: int | None, raw: dict[str, Any]) -> Outcome:
         skipped=raw.get("skip"),
         hung=raw.get("hung", False),
         import_errors=raw.get("import_errors", {}),
-        compiled=_outcome(gpu, raw["compiled"]) if "compiled" in raw else None,
+        compiled=parse_outcome(gpu, raw["compiled"]) if "compiled" in raw else None,
         kernels=tuple(map(int, re.findall(r"sm_(\d+)", raw["kernels"]))) if "kernels" in raw else None,
     )

@@ -20,6 +20,9 @@ class Container:
     name: str
     # The toolkit's old hook gives access behind runc's back, and a systemd reload takes it away.
     may_use_gpu_hook: bool
+    has_gpus: bool = False
+    has_device_nodes: bool = False  # named with --device, so runc knows of them
+    shm_bytes: int | None = None  # None if it has the host's
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Docker:
     toolkit: Version | None
     toolkit_is_newer_than_engine: bool
     cdi_specs: dict[str, tuple[str, ...]]  # the driver versions that each file names
+    toolkit_was_upgraded: bool | None = None  # and not installed anew, when it last changed
 
 
 def _version(text: str | None) -> Version | None:
@@ -83,12 +87,15 @@ def parse_docker(raw: dict[str, Any]) -> Docker:
         toolkit=_version((raw["toolkit"] or {}).get("out")) if installed_at else None,
         toolkit_is_newer_than_engine=bool(daemon and installed_at and installed_at > daemon["started_at"]),
         cdi_specs={path: tuple(versions) for path, versions in raw["cdi_specs"].items()},
+        toolkit_was_upgraded=raw.get("toolkit_was_upgraded"),
     )
 
 
 def _container(raw: dict[str, Any]) -> Container:
     by_request = any(driver != "cdi" for driver in raw["device_drivers"])
-    return Container(raw["name"], by_request or raw["runtime"] == "nvidia")
+    by_hook = by_request or raw["runtime"] == "nvidia"
+    has_gpus = bool(raw["device_drivers"])  # nvidia may be every container's runtime
+    return Container(raw["name"], by_hook, has_gpus, raw.get("has_device_nodes", False), raw.get("shm_bytes"))
 
 
 def _config(text: str) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gpuboot.compat.gpus import Modules as ModuleKind
@@ -16,6 +16,7 @@ class Module:
     version: str
     kind: ModuleKind
     from_dkms: bool = False
+    is_signed: bool = field(default=True, compare=False)
 
     @property
     def branch(self) -> int:
@@ -34,6 +35,8 @@ class Modules:
     mok_enrolled: bool
     from_runfile: bool
     fabric_manager_active: bool
+    uvm_loaded: bool
+    blacklisted: dict[str, str]  # each module's file
 
 
 def kernel_order(release: str) -> list[int]:
@@ -58,6 +61,8 @@ def parse_modules(raw: dict[str, Any], kernel: str) -> Modules:
         mok_enrolled="already enrolled" in (raw["mok"] or {}).get("out", ""),
         from_runfile=raw["runfile_uninstaller"],
         fabric_manager_active=(raw["fabric_manager"] or {}).get("code") == 0,
+        uvm_loaded="nvidia_uvm" in loaded,
+        blacklisted=dict(raw.get("blacklisted", {})),
     )
 
 
@@ -65,5 +70,7 @@ def _on_disk(modinfo: dict[str, Any] | None) -> Module | None:
     text = modinfo["out"] if modinfo else ""
     version = re.search(rf"(?m)^version:\s*({_VERSION})", text)
     return (
-        Module(version[1], "open" if "GPL" in text else "proprietary", "/dkms/" in text) if version else None
+        Module(version[1], "open" if "GPL" in text else "proprietary", "/dkms/" in text, "signer:" in text)
+        if version
+        else None
     )

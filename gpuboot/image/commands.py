@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Sequence
 
 from gpuboot import fleet
+from gpuboot.diagnosis.explaining import explain
 from gpuboot.errors import UsageError
 from gpuboot.host import Host
 from gpuboot.image import building, targets
@@ -47,6 +48,12 @@ def build(
     order, named = Order(wishes), targets.named(wishes)
 
     def work(host: Host, report: HostReport) -> None:
+        with fleet.reporting(report):
+            build_on(host, report)
+        if not report.ready:
+            explain(host, wishes, report)
+
+    def build_on(host: Host, report: HostReport) -> None:
         facts = report.facts = look(host)
         machines = named or targets.of_host(host.name, facts, wishes)
         with contextlib.closing(Engine(host, facts, access.sudo_password, operator)) as engine:

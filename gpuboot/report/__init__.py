@@ -87,6 +87,14 @@ class ActionRecord:
 
 
 @dataclass(frozen=True)
+class LayerRecord:
+    layer: str
+    state: Literal["ok", "warn", "broken", "consequence", "skipped"]
+    detail: str
+    findings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class ImageRecord:
     tag: str
     id: str
@@ -111,6 +119,8 @@ class HostReport:
     environment: str | None = None
     environment_kind: str | None = None
     image: ImageRecord | None = None
+    layers: list[LayerRecord] = field(default_factory=list)
+    awaits_consent: bool = False  # a fault is known, and its repair was not allowed to run
     no_verdict: bool = False
     ready: bool = False
 
@@ -118,7 +128,7 @@ class HostReport:
     def status(self) -> Status:
         severities = {finding.severity for finding in self.findings}
         if "fail" in severities:
-            return "fail"
+            return "unknown" if self.awaits_consent else "fail"
         return "unknown" if self.no_verdict else "warn" if "warn" in severities else "ok"
 
     @property
@@ -142,6 +152,13 @@ class HostReport:
                 self.proofs.append(item)
             else:
                 self._add_finding(item)
+
+    def lead_with(self, causes: Iterable[Finding]) -> None:
+        """Put these first, in the place of any that have their ids."""
+        first, later, self.findings = list(causes), self.findings, []
+        self.add(first)
+        ids = {finding.id for finding in self.findings}
+        self.findings += [finding for finding in later if finding.id not in ids]
 
     def _add_finding(self, new: Finding) -> None:
         """There is one finding per id and GPU; the worse of two takes the other as evidence."""
@@ -187,6 +204,7 @@ class HostReport:
             "image": asdict(self.image) if self.image else None,
             "gpus": self._gpus_as_json(),
             "findings": [_scrubbed(finding) for finding in self.findings],
+            "layers": [_scrubbed(layer) for layer in self.layers],
             "skipped": [_scrubbed(skipped) for skipped in self.skipped],
             "proofs": [_scrubbed(proof) for proof in self.proofs],
             "figures": [asdict(figure) for figure in self.figures],
@@ -194,12 +212,12 @@ class HostReport:
         }
 
 
-def _scrubbed(item: Finding | Skipped | Proven | ActionRecord) -> dict[str, Any]:
+def _scrubbed(item: Finding | Skipped | Proven | ActionRecord | LayerRecord) -> dict[str, Any]:
     return {key: scrub(value) if isinstance(value, str) else value for key, value in asdict(item).items()}
 
 
 class Report:
-    """The result of `setup` or `check`. Public: `status`, `exit_code` and `to_json()`."""
+    """The result of a command. Public: `status`, `exit_code` and `to_json()`."""
 
     def __init__(self, hosts: Iterable[HostReport], strict: bool = False) -> None:
         self._hosts, self._strict = list(hosts), strict

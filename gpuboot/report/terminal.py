@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpuboot.facts import Facts
-from gpuboot.report import ROUTES, Finding, HostReport
+from gpuboot.report import ROUTES, Finding, HostReport, Skipped
 from gpuboot.report.gpu_table import figure_rows, gpu_rows
 from gpuboot.report.text import safe, styled, wrapped
 from gpuboot.steps.plan import Action, Plan, Remark
 
-GOOD, BAD = styled("✓", fg="green"), styled("✗", fg="red")
-_SIGNS = {"fail": BAD, "warn": styled("!", fg="yellow"), "info": "·"}
+GOOD, BAD, WARN = styled("✓", fg="green"), styled("✗", fg="red"), styled("!", fg="yellow")
+_SIGNS = {"fail": BAD, "warn": WARN, "info": "·"}
 _VERDICT_COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "failed": "red"}
 _REMARK_COLOURS = {"kept": "green", "skipped": None, "left": "yellow", "warning": "yellow", "blocked": "red"}
 
@@ -41,6 +41,9 @@ def headline(host: str, facts: Facts) -> str:
 def plan_lines(host: str, facts: Facts, plan: Plan, err: bool) -> Iterator[str]:
     yield headline(host, facts)
     yield ""
+    for finding in plan.causes:
+        yield next(finding_lines(finding))
+    yield from [""] * bool(plan.causes)
     indent = max((len(item.step) for item in plan.items), default=0) + 5
     indent = max(indent, len("config") + 5)
 
@@ -81,7 +84,7 @@ def finding_lines(finding: Finding) -> Iterator[str]:
         yield f"    {wrapped(finding.fix, 4)}"
 
 
-def _proof_lines(report: HostReport) -> Iterator[str]:
+def proof_lines(report: HostReport) -> Iterator[str]:
     failed = any(finding.id.startswith("matmul-") for finding in report.findings)  # not merely skipped
     places: dict[tuple[int, int, str], list[str]] = {}
     for proof in report.proofs:
@@ -104,10 +107,14 @@ def _proof_lines(report: HostReport) -> Iterator[str]:
 
 
 def body_lines(report: HostReport) -> Iterator[str]:
-    yield from _proof_lines(report)
+    yield from proof_lines(report)
     for finding in report.findings:
         yield from finding_lines(finding)
-    for skipped in report.skipped:
+    yield from skipped_lines(report.skipped)
+
+
+def skipped_lines(items: Iterable[Skipped]) -> Iterator[str]:
+    for skipped in items:
         yield styled(f"  - {wrapped(f'{skipped.what} skipped: {skipped.why}', 4)}", dim=True)
 
 

@@ -70,7 +70,7 @@ class Executor:
     def conclude(self, action: Action, error: str | None, seconds: float | None = None) -> None:
         if error:
             self.failed_steps.add(action.step)
-            fix = "Mend the cause and run setup again: it goes on from here."
+            fix = "Mend the cause and run this again: it goes on from here."
             if action.sources:
                 fix = f"It takes packages from {', '.join(action.sources)} (`sources` in gpuboot.yaml). {fix}"
             self._report.add(

@@ -50,11 +50,7 @@ class Proofs:
         report.ready = report.status in ("ok", "warn")
 
 
-def prove(host: Host, situation: Situation, plan: Plan, failed_steps: set[str], operator: Operator) -> Proofs:
-    facts, wishes, proofs = situation.facts, situation.wishes, Proofs()
-    if any(remark.id == "nothing-fits" for remark in plan.remarks):
-        return proofs
-
+def asker(host: Host, operator: Operator) -> Callable[..., dict[str, Any]]:
     def ask(what: str, call: str, args: dict[str, Any], root: bool = False) -> dict[str, Any]:
         operator.working("proof", what)
         try:
@@ -65,6 +61,15 @@ def prove(host: Host, situation: Situation, plan: Plan, failed_steps: set[str], 
             answer = {"error": error.message}
         return answer
 
+    return ask
+
+
+def prove(host: Host, situation: Situation, plan: Plan, failed_steps: set[str], operator: Operator) -> Proofs:
+    facts, wishes, proofs = situation.facts, situation.wishes, Proofs()
+    if any(remark.id == "nothing-fits" for remark in plan.remarks):
+        return proofs
+
+    ask = asker(host, operator)
     if not (wishes.cpu or facts.assumed_gpus):
         if not facts.driver_works:
             proofs.skip("matmul", "the driver does not work yet")
@@ -93,7 +98,7 @@ def prove(host: Host, situation: Situation, plan: Plan, failed_steps: set[str], 
     if "docker" in wishes.steps and not obstacle(situation, "docker"):
         docker = facts.docker
         if docker and docker.engine and docker.toolkit:
-            proofs.results += _in_a_container(ask, situation, host.has_root)
+            proofs.results += in_a_container(ask, situation, host.has_root)
         else:
             why = (
                 "the toolkit is not installed"
@@ -120,7 +125,7 @@ def _in_the_environment(ask: Ask, situation: Situation, unfinished: set[str], pr
         proofs.results.append(with_nvcc(ask, environment))
 
 
-def _in_a_container(
+def in_a_container(
     ask: Callable[..., dict[str, Any]], situation: Situation, as_root: bool
 ) -> Iterator[Result]:
     docker = situation.facts.docker

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from gpuboot import snapshots
@@ -28,7 +29,14 @@ def with_named_gpus(facts: Facts, wishes: Wishes) -> Facts:
 
 
 class Survey:
-    def __init__(self, host: Host, wishes: Wishes, sudo_password: str | None, libraries: Chooser) -> None:
+    def __init__(
+        self,
+        host: Host,
+        wishes: Wishes,
+        sudo_password: str | None,
+        libraries: Chooser,
+        more: Mapping[str, Section] | None = None,
+    ) -> None:
         self._host, self._wishes, self._libraries = host, wishes, libraries
         self.sections: Sections = {}
         self.root = WayToRoot(host, sudo_password)
@@ -37,6 +45,7 @@ class Survey:
         self._wanted = (snapshots.python_sections if wishes.cpu else snapshots.setup_sections)(
             wishes, packages
         )
+        self._wanted |= more or {}
         if "image" in wishes.steps:
             self._wanted["image"] = Section(
                 "sections.docker.image", {"tag": wishes.image.tag}, wants_root=True

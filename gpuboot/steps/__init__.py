@@ -52,13 +52,19 @@ def make_plan(situation: Situation) -> Plan:
                 # An impossible wish stops everything: half a setup for it would help nobody.
                 blocked = Remark(name, "blocked", conflict.message, conflict.fix, conflict.finding_id)
                 return Plan((blocked,), situation.wishes.config_file)
+    return assemble(items, situation)
+
+
+def assemble(items: list[Action | Remark], situation: Situation) -> Plan:
+    """Holds back what may not run, prepares apt if need be, and puts a reboot last."""
     items = [withhold(item, situation) if isinstance(item, Action) else item for item in items]
     if any(isinstance(item, Action) and item.uses_apt and item.runnable for item in items):
         first = list(apt.preparation(replace(situation, earlier=tuple(items))))
         if any(isinstance(item, Remark) for item in first):
-            stuck = ("apt does not work", "Mend apt, then run setup again.")
+            stuck = ("apt does not work", "Mend apt, then run this again.")
             items = [replace(i, withheld=stuck) if isinstance(i, Action) and i.root else i for i in items]
-        items = [*first, *items]
+        repairs = [item for item in items if item.step == "apt"]
+        items = [*repairs, *first, *(item for item in items if item not in repairs)]
     items.sort(
         key=lambda item: (
             isinstance(item, Action) and (item.disrupts is Disruption.REBOOT) + 2 * item.after_proof

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpuboot.agent.secrets import scrub
@@ -57,20 +57,21 @@ def preparation(situation: Situation) -> Iterator[Action | Remark]:
     )
 
 
+def entries_in_conflict(sources: Iterable[SourceEntry]) -> list[list[SourceEntry]]:
+    """One repository under two keys makes apt refuse every source. Before apt 3, so does "no key" beside one."""
+    groups: dict[tuple[str, str], list[SourceEntry]] = defaultdict(list)
+    for entry in sources:
+        groups[entry.location, entry.suite].append(entry)
+    return [entries for entries in groups.values() if len({entry.signed_by for entry in entries}) > 1]
+
+
 def _conflicting_keys(situation: Situation) -> Remark | None:
-    """One repository under two key paths makes apt refuse every source."""
     assert situation.facts.apt
-    files: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for entry in situation.facts.apt.sources:
-        if entry.signed_by:
-            files[entry.location, entry.suite][entry.signed_by] = entry.path
-    for (repository, _), paths in files.items():
-        if len(paths) > 1:
-            places = " and ".join(dict.fromkeys(paths.values()))
-            text = f"apt reads no source at all while {places} give {repository} different keys"
-            return Remark(
-                "apt", "blocked", text, "Delete one of the two entries.", "apt-conflicting-signed-by"
-            )
+    keyed = [entry for entry in situation.facts.apt.sources if entry.signed_by]
+    for entries in () if situation.pending("apt") else entries_in_conflict(keyed):
+        places = " and ".join(dict.fromkeys(entry.path for entry in entries))
+        text = f"apt reads no source at all while {places} give {entries[0].location} different keys"
+        return Remark("apt", "blocked", text, "Run `gpuboot doctor --fix`.", "apt-conflicting-signed-by")
     return None
 
 

@@ -8,7 +8,7 @@ from gpuboot.facts import Facts
 from gpuboot.steps.plan import Action, Disruption, Situation
 
 _NAMED = 5
-_WAIT = "Run setup again when that is done, or pass --interrupt."
+_WAIT = "Run this again when that is done, or pass --interrupt."
 
 
 def victims(disruption: Disruption, facts: Facts) -> list[str]:
@@ -51,7 +51,7 @@ def withhold(action: Action, situation: Situation) -> Action:
         why = (
             "gpuboot never reboots the machine it runs on" if situation.is_local else "--no-reboot was given"
         )
-        return replace(action, withheld=(why, "Reboot, then run setup again."))
+        return replace(action, withheld=(why, "Reboot, then run this again."))
     if action.key in situation.put_off:
         return replace(action, withheld=(situation.put_off[action.key], _WAIT))
     if action.disrupts is None:

@@ -59,7 +59,7 @@ def plan(situation: Situation) -> Iterator[Action | Remark]:
         yield Action(STEP, "configure", _CONFIGURE, "if need be: only root can ask the engine")
     elif docker.config is None:
         text = f"{docker.config_path} is not a readable JSON object, and Docker cannot start from it"
-        yield Remark(STEP, "blocked", text, "Mend the file, then run setup again.", "docker-config-invalid")
+        yield Remark(STEP, "blocked", text, "Mend the file, then run this again.", "docker-config-invalid")
         return
     elif not docker.running:
         yield Action(

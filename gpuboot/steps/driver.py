@@ -21,7 +21,7 @@ from gpuboot.steps.plan import Action, Disruption, Remark, Situation, op, unknow
 STEP = "driver"
 _OLDEST_IN_USE = 535
 _LOADER_FILE = "/etc/ld.so.conf.d/000-gpuboot-nvidia.conf"  # before CUDA's compat folder
-_NOT_OURS = {
+NOT_OURS = {
     "wsl": (
         "WSL uses the Windows driver, and a Linux one would break it",
         "Install NVIDIA's driver in Windows.",
@@ -39,11 +39,11 @@ _NOT_OURS = {
 
 def plan(situation: Situation) -> Iterator[Action | Remark]:
     facts = situation.facts
-    kind = "vgpu" if any(gpu.is_vgpu for gpu in facts.pci.gpus) else facts.system.kind
+    kind = kind_of(facts)
     if facts.driver_works:
         yield from _keep(situation, kind)
-    elif kind in _NOT_OURS:
-        why, fix = _NOT_OURS[kind]
+    elif kind in NOT_OURS:
+        why, fix = NOT_OURS[kind]
         yield Remark(
             STEP, "blocked", f"no driver works here, and gpuboot installs none: {why}", fix, "driver-not-ours"
         )
@@ -51,6 +51,10 @@ def plan(situation: Situation) -> Iterator[Action | Remark]:
         yield unknown(situation, STEP, "modules")
     else:
         yield from _wake_or_install(situation, facts.modules)
+
+
+def kind_of(facts: Facts) -> str:
+    return "vgpu" if any(gpu.is_vgpu for gpu in facts.pci.gpus) else facts.system.kind
 
 
 def expected_version(situation: Situation) -> DriverVersion:
@@ -79,7 +83,7 @@ def _assumed_version(situation: Situation) -> DriverVersion:
     return situation.wishes.driver or DriverVersion(str(min(oldest, best.branch)))
 
 
-def _show_to_logins(facts: Facts) -> Iterator[Action]:
+def show_to_logins(facts: Facts) -> Iterator[Action]:
     """A provider's own shell has the driver on its search paths, and sshd does not hand those on."""
     libraries, program = (
         (facts.cuda.unseen_libraries, facts.cuda.unseen_nvidia_smi) if facts.cuda else (None, None)
@@ -103,10 +107,10 @@ def _keep(situation: Situation, kind: str) -> Iterator[Action | Remark]:
     facts, wanted = situation.facts, situation.wishes.driver
     version = facts.driver_version
     yield Remark(
-        STEP, "kept", f"{version or 'it'} works" + (f"; {_NOT_OURS[kind][0]}" if kind in _NOT_OURS else "")
+        STEP, "kept", f"{version or 'it'} works" + (f"; {NOT_OURS[kind][0]}" if kind in NOT_OURS else "")
     )
     if kind in ("colab", "container") and not situation.no_root:
-        yield from _show_to_logins(facts)
+        yield from show_to_logins(facts)
     if wanted and version and wanted.branch != version.branch:
         text = f"driver {wanted} was asked for, but a driver that works is never replaced"
         yield Remark(
@@ -188,7 +192,7 @@ def _wake_or_install(situation: Situation, modules: Modules) -> Iterator[Action 
             STEP,
             "left",
             text,
-            f"Install driver {choice.branch} with {choice.modules} modules, then run setup again.",
+            f"Install driver {choice.branch} with {choice.modules} modules, then run this again.",
         )
     elif refusal := apt.unsupported(situation, STEP, "the driver"):
         yield refusal
@@ -252,7 +256,7 @@ def _install(situation: Situation, modules: Modules) -> Iterator[Action | Remark
     if held := [name for name in removals if facts.apt.packages[name].held]:
         text = f"the installed driver does not work, and its packages are on hold: {', '.join(held)}"
         yield Remark(
-            STEP, "blocked", text, "Release them with `apt-mark unhold`, then run setup again.", "driver-held"
+            STEP, "blocked", text, "Release them with `apt-mark unhold`, then run this again.", "driver-held"
         )
         return
 

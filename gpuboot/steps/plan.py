@@ -13,6 +13,7 @@ from gpuboot.settings import Wishes
 
 if TYPE_CHECKING:
     from gpuboot.image.order import Order
+    from gpuboot.report import Finding
 
 
 class Disruption(Enum):
@@ -91,6 +92,7 @@ class Remark:
 class Plan:
     items: tuple[Action | Remark, ...]
     config_file: str | None = None
+    causes: tuple[Finding, ...] = ()  # what a repair is for
 
     @property
     def actions(self) -> list[Action]:
@@ -136,4 +138,4 @@ class Situation:
 def unknown(situation: Situation, step: str, section: str) -> Remark:
     """A step never acts on facts that it lacks."""
     why = situation.facts.unavailable.get(section, "it was not gathered")
-    return Remark(step, "left", f"the host's {section} state is not known: {why}", "Run setup again.")
+    return Remark(step, "left", f"the host's {section} state is not known: {why}", "Run this again.")

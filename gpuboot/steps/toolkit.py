@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
+from gpuboot.facts import Facts
 from gpuboot.settings import Source
 from gpuboot.steps import apt
 from gpuboot.steps.containers import obstacle
@@ -26,7 +27,7 @@ _PACKAGES = (
     "libnvidia-container1",
 )
 # In /var/run, where the toolkit's own service renews it. A copy in /etc/cdi would go stale.
-_SPEC = "/var/run/cdi/nvidia.yaml"
+SPEC = "/var/run/cdi/nvidia.yaml"
 
 
 def plan(situation: Situation) -> Iterator[Action | Remark]:
@@ -46,10 +47,10 @@ def plan(situation: Situation) -> Iterator[Action | Remark]:
         return
 
     specs, driver = facts.docker.cdi_specs, str(facts.driver_version)
-    stale = [path for path, versions in specs.items() if versions and driver not in versions]
-    if not facts.driver_works or not facts.smi.installed or (specs and _SPEC not in stale):
+    stale = stale_specs(facts)
+    if not facts.driver_works or not facts.smi.installed or (specs and SPEC not in stale):
         yield Remark(STEP, "kept", f"{version} is installed")
-        for path in stale if facts.driver_works else ():
+        for path in stale:
             yield Remark(
                 STEP,
                 "warning",
@@ -58,12 +59,25 @@ def plan(situation: Situation) -> Iterator[Action | Remark]:
                 "cdi-spec-stale",
             )
     else:
-        ops = (
-            # The service gives up if the driver was not loaded when it ran.
-            op("log.command", argv=["systemctl", "reset-failed", "nvidia-cdi-refresh.*"], may_fail=True),
-            op("log.command", argv=["nvidia-ctk", "cdi", "generate", f"--output={_SPEC}"]),
-        )
-        yield Action(STEP, "cdi", "describe the GPUs in a CDI spec", ops=ops)
+        yield describe_gpus()
+
+
+def stale_specs(facts: Facts) -> list[str]:
+    specs = facts.docker.cdi_specs if facts.docker and facts.driver_version else {}
+    return [
+        path for path, versions in specs.items() if versions and str(facts.driver_version) not in versions
+    ]
+
+
+def describe_gpus(path: str = SPEC) -> Action:
+    ops = (
+        # The service gives up if the driver was not loaded when it ran.
+        op("log.command", argv=["systemctl", "reset-failed", "nvidia-cdi-refresh.*"], may_fail=True),
+        op("files.regenerate", path=path, argv=["nvidia-ctk", "cdi", "generate", f"--output={path}"]),
+    )
+    return Action(
+        STEP, "cdi" if path == SPEC else path, "describe the GPUs in a CDI spec", f"writes {path}", ops
+    )
 
 
 def _install(situation: Situation) -> Action:

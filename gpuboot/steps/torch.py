@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gpuboot.compat.builds import Build
 from gpuboot.compat.requirements import FAMILY, requirements
 from gpuboot.facts.python import Environment
 from gpuboot.steps.environment import creation, fetch_uv, install_wheels, lack_of_room, obstacle
@@ -131,14 +132,26 @@ def _wrong(name: str, environment: Environment, selection: Selection) -> bool:
     return bool(build.cuda and installed.variant and installed.variant[:4] != build.variant[:4])
 
 
+def no_room_for(build: Build, environment: Environment) -> Remark | None:
+    size, needed = (_CUDA_SIZE, _CUDA_BYTES) if build.cuda else (_CPU_SIZE, _CPU_BYTES)
+    return next(lack_of_room(STEP, environment, f"PyTorch takes {size}", needed), None)
+
+
+def replaced_by(build: Build, environment: Environment) -> list[str]:
+    names = [name for name in FAMILY if name in environment.packages]
+    if "torch" in names and build.cuda:
+        names += [f"{name}-cu{build.cuda[0]}" for name in _OVERLAPPING]
+    return names
+
+
 def _install(
     situation: Situation, environment: Environment, selection: Selection
 ) -> Iterator[Action | Remark]:
     build, old, pip = selection.build, environment.packages.get("torch"), situation.facts.pip
     assert build and pip
-    size, needed = (_CUDA_SIZE, _CUDA_BYTES) if build.cuda else (_CPU_SIZE, _CPU_BYTES)
-    if full := list(lack_of_room(STEP, environment, f"PyTorch takes {size}", needed)):
-        yield full[0]
+    size = _CUDA_SIZE if build.cuda else _CPU_SIZE
+    if full := no_room_for(build, environment):
+        yield full
         return
     if environment.torch_is_condas:
         fix = "Remove it first with `conda remove pytorch`, or name another environment."
@@ -147,9 +160,7 @@ def _install(
         )
         return
     indexes = indexes_for(situation, build)
-    replaced = [name for name in FAMILY if name in environment.packages]
-    if old and build.cuda:
-        replaced += [f"{name}-cu{build.cuda[0]}" for name in _OVERLAPPING]
+    replaced = replaced_by(build, environment)
     wanted = [name + pin for name, pin in requirements(build, selection.python).items()]
     limits = [f"--constraints={path}" for path in pip.constraints]
     interpreter = selection.interpreter.path if selection.interpreter else None

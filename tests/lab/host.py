@@ -61,7 +61,7 @@ class LabHost:
         self._cleanup.close()
 
     def _make_disk(self):
-        for name in ("root", "upper", "work", "sys-module", "docker", "containerd", "controller"):
+        for name in ("root", "upper", "work", "sys-module", "firmware", "docker", "containerd", "controller"):
             (self.folder / name).mkdir(parents=True)
         self._cleanup.callback(run, "rm", "-rf", "--one-file-system", self.folder)
         layers = f"lowerdir={image()}/root,upperdir={self.folder}/upper,workdir={self.folder}/work"
@@ -136,6 +136,7 @@ class LabHost:
                 "--link-journal=no",
             ),
             f"--bind-ro={self.folder}/sys-module:/sys/module",
+            f"--bind-ro={self.folder}/firmware:/sys/firmware",
             f"--bind={self.folder}/sys-module:/lab/sys-module",
             # Docker's overlays cannot lie on an overlay.
             *(f"--bind={self.folder}/{name}:/var/lib/{name}" for name in ("docker", "containerd")),

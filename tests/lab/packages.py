@@ -100,7 +100,10 @@ def driver(pools, upstream, signed_for=KERNEL, kernel_version="6.8.0-90.91"):
         )
         if signed_for:
             name = f"linux-modules-nvidia-{full}-{signed_for}"
-            module = {f"usr/lib/modules/{signed_for}/kernel/nvidia-{full}/nvidia.ko": modinfo}
+            module = {
+                f"usr/lib/modules/{signed_for}/kernel/nvidia-{full}/nvidia.ko": modinfo
+                + "signer:         lab\n"
+            }
             deb(pool, name, kernel_version, module, depends=f"linux-image-{signed_for}, {common}")
             deb(pool, f"linux-modules-nvidia-{full}-generic", kernel_version, depends=name)
 

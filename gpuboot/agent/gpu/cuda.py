@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from ctypes import byref, c_char_p, c_int, c_void_p
 from typing import Any
 
-from ..shell import Failure
+from ..shell import Failure, read
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
@@ -56,3 +57,14 @@ class Cuda:
 def list_devices() -> dict[str, Any]:
     cuda = Cuda()
     return {"devices": [cuda.describe(ordinal) for ordinal in range(cuda.number("cuDeviceGetCount"))]}
+
+
+def try_library(library: str) -> dict[str, Any]:
+    """How many devices it lists, or its error; and the file that the loader chose."""
+    answer: dict[str, Any]
+    try:
+        answer = {"count": Cuda(library).number("cuDeviceGetCount")}
+    except Failure as error:
+        answer = {"error": str(error)}
+    mapped = re.search(r"(?m) (/.*/libcuda\.so[\d.]*)$", read("/proc/self/maps") or "")
+    return {**answer, "path": mapped and mapped[1]}

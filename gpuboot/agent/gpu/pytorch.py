@@ -32,3 +32,18 @@ def matmul(device: str, imports: list[str], compiled: bool) -> dict[str, Any]:
         except Exception as error:
             answer["compiled"] = {"error": f"{type(error).__name__}: {error}"[:600]}
     return answer
+
+
+def examine(companions: list[str], on_gpu: bool) -> dict[str, Any]:
+    """The imports and then the matmul, so that a fault of one does not hide the other's."""
+    import torch
+
+    kernels = getattr(torch._C, "_cuda_getArchFlags", str)() or ""
+    answer = {"kernels": kernels, "import_errors": import_errors(companions)}
+    try:
+        if on_gpu:
+            answer.update(matmul("cuda", [], compiled=False), import_errors=answer["import_errors"])
+            torch.backends.cudnn.version()  # which raises if another cuDNN than its own was loaded
+    except Exception as error:
+        answer.update(wrong=None, error=f"{type(error).__name__}: {error}"[:600])
+    return answer

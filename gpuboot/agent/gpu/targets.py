@@ -13,10 +13,13 @@ _FIELDS = ["index", "uuid", "memory.free", "memory.used", "compute_mode"]
 _IDLE_MIB = 100
 
 
-def find(min_free_mib: int | None, timeout: float, only: list[int] | None = None) -> list[dict[str, Any]]:
+def find(
+    min_free_mib: int | None, timeout: float, only: list[int] | None = None, visible: str | None = None
+) -> list[dict[str, Any]]:
     """Each target's GPU "index" and "uuid", and why to "skip" it, if there is a reason.
 
     A GPU that is in use is skipped if it has less than `min_free_mib` free; with None, always.
+    `visible` takes the place of this process's CUDA_VISIBLE_DEVICES.
     """
     questions: list[Any] = [
         lambda: driver_paths.query(_FIELDS, timeout),
@@ -36,7 +39,9 @@ def find(min_free_mib: int | None, timeout: float, only: list[int] | None = None
         )
         for each in instances or [uuid]:
             targets.append(
-                _apply_visibility({"index": int(index), "uuid": each, "skip": skip, "in_use": in_use})
+                _apply_visibility(
+                    {"index": int(index), "uuid": each, "skip": skip, "in_use": in_use}, visible
+                )
             )
     targets = targets or _from_libcuda(timeout, only_if_idle=min_free_mib is None)
     if not targets:
@@ -75,9 +80,9 @@ def _mig_instances(listing: str, index: str) -> list[str]:
     return re.findall(r"UUID: (MIG-[^)]+)", block[1]) if block else []
 
 
-def _apply_visibility(target: dict[str, Any]) -> dict[str, Any]:
+def _apply_visibility(target: dict[str, Any], visible: str | None) -> dict[str, Any]:
     """A scheduler gives a job its GPUs through this variable, and the others are not ours to use."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES") if visible is None else visible
     if visible is None:
         return target
     names = [name.strip() for name in visible.split(",")]

@@ -16,6 +16,7 @@ from .log import attempt, note, tail
 ENVIRONMENT = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "NEEDRESTART_MODE": "l"}
 KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")
 PATIENCE_SECONDS = 900
+_READ_SOURCES = ("apt-get", "indextargets", "--no-release-info", "--format=", "Created-By: nothing")
 _LOCKED = re.compile(r"Could not get lock|Unable to (lock|acquire)|(is|was) locked by another process")
 
 
@@ -91,13 +92,44 @@ def add_source(path: str, content: str, key: dict[str, str] | None, network: dic
         with files.replaced(key["path"], keys.armour(packets) if key["path"].endswith(".asc") else packets):
             add_source(path, content, None, network)
         return
-    only_this = [f"-oDir::Etc::sourcelist={path}", "-oDir::Etc::sourceparts=-", "-oAPT::Get::List-Cleanup=0"]
     with files.replaced(path, content.encode()):
-        code, output = _patiently(["apt-get", "update", *only_this, "-oAPT::Update::Error-Mode=any"])
-        if code:
-            raise Failure(
-                f"apt cannot read the new repository, so it was taken out again:\n{_errors(output)}"
-            )
+        _require_readable(path, "apt cannot read the new repository, so it was taken out again")
+
+
+def _require_readable(source: str, complaint: str) -> None:
+    only_this = [
+        f"-oDir::Etc::sourcelist={source}",
+        "-oDir::Etc::sourceparts=-",
+        "-oAPT::Get::List-Cleanup=0",
+    ]
+    code, output = _patiently(["apt-get", "update", *only_this, "-oAPT::Update::Error-Mode=any"])
+    if code:
+        raise Failure(f"{complaint}:\n{_errors(output)}")
+
+
+def add_key(source: str, url: str, fingerprint: str, keyring: str, network: dict[str, Any]) -> None:
+    """Add a key to those in `keyring`, and take it out again unless apt can then read `source`."""
+    packets = keys.pinned(web.fetch(url, network), fingerprint)
+    if os.path.exists(keyring):
+        with open(keyring, "rb") as file:
+            packets = b"".join(keys.split(file.read()).values()) + packets
+    with files.replaced(keyring, keys.armour(packets) if keyring.endswith(".asc") else packets):
+        _require_readable(
+            source, "apt cannot read the repository with that key either, so it was taken out again"
+        )
+
+
+def comment_out(path: str, numbers: list[int], why: str) -> None:
+    """Disable these lines of a list of sources, and put them back unless apt can then read its sources."""
+    with open(path, "rb") as file:
+        lines = file.read().split(b"\n")
+    for number in numbers:
+        lines[number - 1] = f"# {why}\n# ".encode() + lines[number - 1]
+    before = attempt(_READ_SOURCES)[1]
+    with files.replaced(path, b"\n".join(lines)):
+        code, output = attempt(_READ_SOURCES)
+        if code and output == before:  # another conflict may be next in line
+            raise Failure(f"apt still cannot read its sources:\n{_errors(output)}")
 
 
 def install(

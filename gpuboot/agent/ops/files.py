@@ -47,10 +47,7 @@ def replaced(path: str, content: bytes, validate: Sequence[str] = ()) -> Iterato
         if old == content:
             yield
             return
-        name = f"{path.strip('/').replace('/', '_')}.{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
-        backup = os.path.join(state.make_folder(os.geteuid() == 0, "backups"), name)
-        shutil.copy2(path, backup)
-        note(f"kept a copy of {path} as {backup}")
+        _back_up(path)
     put(path, content, validate)
     note(f"wrote {path}")
     try:
@@ -62,6 +59,20 @@ def replaced(path: str, content: bytes, validate: Sequence[str] = ()) -> Iterato
             put(path, old)
         note(f"put {path} back as it was")
         raise
+
+
+def _back_up(path: str) -> None:
+    name = f"{path.strip('/').replace('/', '_')}.{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
+    backup = os.path.join(state.make_folder(os.geteuid() == 0, "backups"), name)
+    shutil.copy2(path, backup)
+    note(f"kept a copy of {path} as {backup}")
+
+
+def regenerate(path: str, argv: list[str]) -> None:
+    """Have a program write `path` anew."""
+    if os.path.exists(path):
+        _back_up(path)
+    command(argv)
 
 
 def write(path: str, content: str) -> None:

@@ -16,6 +16,16 @@ _ARMOUR = re.compile(rb"-----BEGIN PGP PUBLIC KEY BLOCK-----(.*?)-----END", re.D
 
 def pinned(data: bytes, fingerprint: str) -> bytes:
     """The packets of the one key in `data` that has this fingerprint; any other key is dropped."""
+    keys = split(data)
+    if not keys:
+        raise Failure("it is not an OpenPGP key")
+    if fingerprint not in keys:
+        raise Failure(f"its fingerprint is {', '.join(keys)}, not the pinned {fingerprint}")
+    return keys[fingerprint]
+
+
+def split(data: bytes) -> dict[str, bytes]:
+    """Each key's packets, by its fingerprint."""
     keys: dict[str, bytes] = {}
     current = None
     try:
@@ -25,12 +35,16 @@ def pinned(data: bytes, fingerprint: str) -> bytes:
             if current:
                 keys[current] = keys.get(current, b"") + packet
     except (IndexError, KeyError, OverflowError, ValueError, binascii.Error):
-        keys = {}
-    if not keys:
-        raise Failure("it is not an OpenPGP key")
-    if fingerprint not in keys:
-        raise Failure(f"its fingerprint is {', '.join(keys)}, not the pinned {fingerprint}")
-    return keys[fingerprint]
+        return {}
+    return keys
+
+
+def fingerprints_in(path: str) -> list[str] | None:
+    try:
+        with open(path, "rb") as file:
+            return list(split(file.read()))
+    except OSError:
+        return None
 
 
 def armour(key: bytes) -> bytes:

@@ -24,6 +24,12 @@ def load_driver(unload: list[str]) -> None:
     shell.run(["nvidia-smi", "-L"], timeout=120)
 
 
+def rebuild_initramfs() -> None:
+    """It has its own copy of the blacklist, and may load a module before the disk is mounted."""
+    if shell.which("update-initramfs"):
+        command(["update-initramfs", "-u"])
+
+
 def start(unit: str) -> None:
     """Enable and start a unit, even one that has used up its allowance of starts."""
     command(["systemctl", "reset-failed", unit], may_fail=True)

@@ -14,6 +14,7 @@ from . import processes
 
 # The system's engine, whatever DOCKER_HOST or the user's context say.
 DOCKER = ("docker", "--host", "unix:///var/run/docker.sock")
+_MOST_IMAGES = 100
 INFO_KEYS = ("ServerVersion", "CgroupDriver", "LiveRestoreEnabled", "CDISpecDirs", "ServerErrors")
 
 
@@ -32,6 +33,7 @@ def docker() -> dict[str, Any]:
         "config": shell.read(config),
         "toolkit": shell.run(["nvidia-ctk", "--version"]),
         "hook_installed_at": os.stat(hook).st_ctime if hook else None,
+        "toolkit_was_upgraded": _was_upgraded("nvidia-container-toolkit") if hook else None,
         "cdi_specs": {
             path: sorted(set(re.findall(r"libcuda\.so\.(\d{3}[\d.]*\d)", text)))
             for path in sorted(glob.glob("/etc/cdi/*") + glob.glob("/var/run/cdi/*"))
@@ -51,6 +53,27 @@ def image(tag: str) -> dict[str, Any]:
         with contextlib.suppress(shell.Failure, ValueError):
             labels = json.loads(_ask("image", "inspect", "--format={{json .Config.Labels}}", tag))
     return {"labels": labels}
+
+
+def images() -> dict[str, Any]:
+    """What each of the newest images asks of the driver."""
+    if not any(daemon["uid"] == 0 for daemon in _daemons()):
+        return {"found": []}
+    ids = list(dict.fromkeys(_ask("images", "--quiet", "--filter=dangling=false").split()))[:_MOST_IMAGES]
+    return {
+        "found": [
+            {"name": (each["RepoTags"] or [each["Id"]])[0], "requires": variable.partition("=")[2]}
+            for each in (json.loads(_ask("image", "inspect", *ids)) if ids else [])
+            for variable in (each["Config"] or {}).get("Env") or []
+            if variable.startswith("NVIDIA_REQUIRE_CUDA=")
+        ]
+    }
+
+
+def _was_upgraded(package: str) -> bool | None:
+    """Or installed for the first time, when dpkg last touched it."""
+    verbs = re.findall(rf" (install|upgrade) {package}:", shell.read("/var/log/dpkg.log") or "")
+    return verbs[-1] == "upgrade" if verbs else None
 
 
 def _daemons() -> list[dict[str, Any]]:
@@ -104,6 +127,14 @@ def _containers() -> Any:
         {
             "name": container["Name"].lstrip("/"),
             "runtime": container["HostConfig"].get("Runtime"),
+            "shm_bytes": None
+            if container["HostConfig"].get("IpcMode") == "host"
+            or any(mount["Destination"].rstrip("/") == "/dev/shm" for mount in container["Mounts"] or [])
+            else container["HostConfig"].get("ShmSize"),
+            "has_device_nodes": any(
+                device["PathOnHost"] == "/dev/nvidiactl"
+                for device in container["HostConfig"].get("Devices") or []
+            ),
             "device_drivers": [
                 request["Driver"] for request in container["HostConfig"].get("DeviceRequests") or []
             ],

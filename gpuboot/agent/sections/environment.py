@@ -22,7 +22,7 @@ def environment(path: str, named: bool = True, libraries: Sequence[str] = ()) ->
     )
     disks = {os.stat(places.nearest_existing(each)).st_dev for each in (folder, os.path.abspath(cache))}
     return {
-        **_describe(folder, libraries),
+        **describe(folder, libraries),
         "asked": path,
         "conda_manager": conda.manager() if path.startswith("conda:") else None,
         "uv_folders": places.uv_folders(folder),
@@ -40,11 +40,11 @@ def others(libraries: Sequence[str] = ()) -> dict[str, Any]:
         path for path, each in zip(paths, sites) if any(os.path.isdir(f"{site}/torch") for site in each)
     ]
     return {
-        "found": shell.side_by_side(lambda path: {**_describe(path, libraries), "asked": path}, with_torch)
+        "found": shell.side_by_side(lambda path: {**describe(path, libraries), "asked": path}, with_torch)
     }
 
 
-def _describe(folder: str, libraries: Sequence[str]) -> dict[str, Any]:
+def describe(folder: str, libraries: Sequence[str]) -> dict[str, Any]:
     existing, kind = places.nearest_existing(folder), environments.kind_of(folder)
     ours, extras = os.stat(existing).st_uid == os.geteuid(), environments.extras_folder(folder)
     own, inherited = environments.own_sites(folder), environments.inherited_sites(folder)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from typing import Any
 
 from .. import shell
@@ -12,7 +13,7 @@ PCI_ROOT = "/sys/bus/pci/devices"
 PCI_FILES = ("vendor", "device", "class", "subsystem_device")
 # Display, co-processor and accelerator classes, and the bridge class that NVSwitch uses.
 PCI_CLASSES = ("0x03", "0x0b40", "0x12", "0x0680")
-MODULES = ("nvidia", "nouveau", "nova", "nova_drm", "nova_core")
+MODULES = ("nvidia", "nvidia_uvm", "nouveau", "nova", "nova_drm", "nova_core")
 SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 MOK = "/var/lib/shim-signed/mok/MOK.der"
 
@@ -68,10 +69,21 @@ def modules() -> dict[str, Any]:
             if os.path.isdir(f"/sys/module/{name}")
         },
         "proc_version": shell.read("/proc/driver/nvidia/version"),
+        "blacklisted": _blacklisted(),
         "boot_kernels": images,
         "modinfo": dict(zip(kernels, infos)),
         "secure_boot": secure_boot,
         "mok": shell.run(["mokutil", "--test-key", MOK]) if secure_boot else None,
         "runfile_uninstaller": os.path.exists("/usr/bin/nvidia-uninstall"),
         "fabric_manager": shell.run(["systemctl", "is-active", "nvidia-fabricmanager"]),
+    }
+
+
+def _blacklisted() -> dict[str, str]:
+    """Which file keeps each of these modules from loading at boot."""
+    return {
+        name.replace("-", "_"): path
+        for path in sorted(glob.glob("/lib/modprobe.d/*.conf") + glob.glob("/etc/modprobe.d/*.conf"))
+        for name in re.findall(r"(?m)^\s*blacklist\s+(\S+)", shell.read(path) or "")
+        if name.replace("-", "_") in MODULES
     }

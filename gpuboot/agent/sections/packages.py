@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from typing import Any
 
 from .. import shell
+from ..ops import keys
 
 PATTERNS = (
     "*nvidia*",
@@ -20,6 +22,7 @@ PATTERNS = (
     "nvlsm",
     "unattended-upgrades",
 )
+_NO_CACHE = ("-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=")  # or apt would write it
 FORMAT = r"${Package}\t${Version}\t${Status}\n"
 
 
@@ -36,6 +39,19 @@ def apt(files: list[str]) -> dict[str, Any]:
 
 
 def apt_offers() -> dict[str, Any]:
-    """Driver packages in apt's lists as they stand. The options keep apt from writing its cache."""
-    no_cache = ["-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache="]
-    return {"names": shell.run(["apt-cache", *no_cache, "pkgnames", "nvidia-utils-"], timeout=40)}
+    """Driver packages in apt's lists as they stand."""
+    return {"names": shell.run(["apt-cache", *_NO_CACHE, "pkgnames", "nvidia-utils-"], timeout=40)}
+
+
+def apt_health() -> dict[str, Any]:
+    """Whether apt can read its sources, and which keys it has. It takes no lock and uses no network."""
+    answer = shell.run(["apt-get", "--print-uris", "update", *_NO_CACHE])
+    named = re.findall(r"(?i)signed-by[=:]\s*(/[^\s\],]+)", "\n".join(apt([])["sources"].values()))
+    shared = ["/etc/apt/trusted.gpg", *glob.glob("/etc/apt/trusted.gpg.d/*")]
+    return {
+        "errors": re.findall(r"(?m)^E: .*", answer["err"] if answer else ""),
+        "keyrings": {path: keys.fingerprints_in(path) for path in {*named, *shared} if os.path.exists(path)},
+        "cuda_lists": sorted(
+            re.findall(r"compute_cuda_repos_([^_]+)_", " ".join(glob.glob("/var/lib/apt/lists/*InRelease")))
+        ),
+    }

@@ -16,6 +16,8 @@ from pathlib import Path
 MACHINE = json.loads(Path("/lab/machine.json").read_text())
 MODULES = Path("/lab/sys-module")  # mounted over /sys/module
 FABRIC = Path("/run/nvidia-fabric-up")
+SUSPENDED = Path("/run/nvidia-uvm-broken")
+SECURE_BOOT = glob.glob("/sys/firmware/efi/efivars/SecureBoot-*")
 
 
 def put(path, text):
@@ -44,7 +46,8 @@ def boot():
             put(Path("/lab/pci", address, name), f"0x{value}\n")
     subprocess.run(["mount", "--bind", "/lab/pci", "/sys/bus/pci/devices"], check=True)
     subprocess.run(["mount", "--bind", "/lab/proc-driver", "/proc/driver"], check=True)
-    if MACHINE["nouveau"] and not os.path.exists("/lib/modprobe.d/nvidia-graphics-drivers.conf"):
+    settings = [*Path("/lib/modprobe.d").glob("*.conf"), *Path("/etc/modprobe.d").glob("*.conf")]
+    if MACHINE["nouveau"] and not any("blacklist nouveau" in path.read_text() for path in settings):
         put(MODULES / "nouveau/refcnt", "2\n" if MACHINE["nouveau"] == "busy" else "0\n")
     elif module_file(os.uname().release):
         load()
@@ -60,6 +63,9 @@ def load():
     sms = [gpu["sm"] for gpu in MACHINE["gpus"]]
     if (MODULES / "nouveau").exists() or (min(sms) < 75 if is_open else max(sms) >= 100):
         sys.exit("modprobe: ERROR: could not insert 'nvidia': No such device")
+    if SECURE_BOOT and "signer" not in info:
+        sys.exit("modprobe: ERROR: could not insert 'nvidia': Key was rejected by service")
+    put(MODULES / "nvidia_uvm/refcnt", "0\n")
     if not (MODULES / "nvidia").exists():
         version = info["version"].strip()
         put(MODULES / "nvidia/version", f"{version}\n")
@@ -68,13 +74,14 @@ def load():
             Path("/lab/proc-driver/nvidia/version"),
             f"NVRM version: NVIDIA UNIX {kind}  {version}  Release Build\n",
         )
-        refresh()
+    refresh()
 
 
 def refresh():
     if (MODULES / "nvidia").exists():
         version = (MODULES / "nvidia/version").read_text().strip()
-        lines = [f"{version} {int(FABRIC.exists() or not MACHINE['nvswitch'])}"]
+        uvm_works = (MODULES / "nvidia_uvm").exists() and not SUSPENDED.exists()
+        lines = [f"{version} {int(FABRIC.exists() or not MACHINE['nvswitch']) if uvm_works else -1}"]
         lines += [f"{gpu['uuid']} {gpu['sm']} {gpu['fault']} {gpu['name']}" for gpu in MACHINE["gpus"]]
         put(Path("/dev/nvidiactl"), "\n".join(lines) + "\n")
 
@@ -82,6 +89,10 @@ def refresh():
 def modprobe(*arguments):
     if "--remove" not in arguments:
         load()
+    elif arguments[-1] == "nvidia_uvm":
+        shutil.rmtree(MODULES / "nvidia_uvm")
+        SUSPENDED.unlink(missing_ok=True)
+        refresh()
     elif MACHINE["nouveau"] == "idle":
         shutil.rmtree(MODULES / arguments[-1], ignore_errors=True)
     else:

@@ -1,7 +1,7 @@
 /* Stand-in for libcuda.so.1: the driver API that gpuboot uses, computed on the CPU.
  *
  * It learns of its GPUs from /dev/nvidiactl, a text file that the stand-in kernel module writes:
- *     VERSION FABRIC_IS_UP
+ *     VERSION FABRIC_IS_UP      (-1 if nvidia_uvm does not work)
  *     UUID SM FAULT NAME        (one line per GPU)
  * Events read a made-up clock, which each operation advances at about an H100's pace.
  * So a container sees GPUs only if the toolkit gave it that file and this library.
@@ -33,7 +33,7 @@ int cuInit(unsigned flags) {
             (!strstr(visible, "GPU-") && strchr(visible, '0' + index)))
             count++;
     fclose(file);
-    return strcmp(loaded, VERSION) ? 803 : !fabric_is_up ? 802 : count ? 0 : 100;
+    return strcmp(loaded, VERSION) ? 803 : fabric_is_up < 0 ? 999 : !fabric_is_up ? 802 : count ? 0 : 100;
 }
 
 int cuGetErrorName(int code, const char **name) {
@@ -41,6 +41,7 @@ int cuGetErrorName(int code, const char **name) {
           : code == 218 ? "CUDA_ERROR_INVALID_PTX"
           : code == 719 ? "CUDA_ERROR_LAUNCH_FAILED"
           : code == 802 ? "CUDA_ERROR_SYSTEM_NOT_READY"
+          : code == 999 ? "CUDA_ERROR_UNKNOWN"
           : code == 803 ? "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH" : "CUDA_ERROR_INVALID_VALUE";
     return 0;
 }

@@ -25,6 +25,7 @@ def xml(gpus):
         values = {
             "product_name": gpu["name"],
             "uuid": gpu["uuid"],
+            "current_mig": gpu.get("mig", "Disabled"),
             "pci_device_id": f"{gpu['device'].upper()}10DE",
         }
         for tag, value in values.items():

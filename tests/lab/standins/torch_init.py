@@ -80,6 +80,11 @@ class cuda:
     set_device = synchronize = staticmethod(lambda *_: None)
 
 
+class backends:
+    class cudnn:
+        version = staticmethod(lambda: 91000)
+
+
 class Constant:
     """A vector whose elements are all alike: enough for an all-reduce."""
 

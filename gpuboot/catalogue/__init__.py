@@ -1,0 +1,36 @@
+"""Every finding id, with its symptom, cause and fix; and for `doctor --from`, its signs in pasted text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+PAGES = ("causes", "hardware", "commands")
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str  # a `*` stands for a number or a step
+    group: str
+    symptom: str
+    cause: str
+    fix: str
+    tell: str | None = None  # how to tell it from the other causes of its symptom
+    signs: tuple[tuple[float, str], ...] = ()
+    hint: str | None = None
+
+
+@cache
+def entries() -> dict[str, Entry]:
+    import yaml
+
+    found = {}
+    for page in PAGES:
+        text = Path(__file__).with_name(f"{page}.yaml").read_text(encoding="utf-8")
+        for group, members in yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)).items():
+            for id, fields in members.items():
+                signs = fields.pop("signs", {})
+                weighted = tuple((weight, pattern) for weight in signs for pattern in signs[weight])
+                found[id] = Entry(id, group, signs=weighted, **fields)
+    return found

@@ -1,0 +1,475 @@
+# What `doctor` names, from the lowest layer up.
+#
+# `signs` are patterns for pasted text, in lower case and on one line, by weight: 9 has this cause
+# alone, 5 to 8 usually has it, and less may have it. `hint` adds to a sign, and is none itself.
+
+Kernel module:
+  driver-missing:
+    symptom: "`nvidia-smi: command not found`, or `Found no NVIDIA driver`"
+    cause: No NVIDIA driver is installed.
+    tell: "`dpkg -l 'libnvidia-compute*'` lists nothing."
+    fix: Run `gpuboot setup`.
+    signs:
+      6:
+        - found no nvidia driver
+        - "nvidia-smi'?: (command )?not found|command '?nvidia-smi'? not found|command not found: nvidia-smi"
+        - no such file or directory.{1,4}nvidia-smi
+      4: ['libcuda\.so(\.1)?: cannot open shared', "couldn.t find libnvidia-ml", 'libnvidia-ml\.so(\.1)?: cannot open']
+      2: ['driver not loaded', 'cuda\.is_available\(\) (is|returns) false', "couldn.t communicate with the nvidia driver"]
+  module-missing-for-kernel:
+    symptom: "`NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver`, after a reboot"
+    cause: The kernel was upgraded, and has no NVIDIA module. As a warning, that is so of the kernel that boots next.
+    tell: "`modinfo nvidia` finds nothing."
+    fix: Install that kernel's `linux-modules-nvidia` package; with DKMS, its headers and then `dkms autoinstall`.
+    signs:
+      9:
+        - module nvidia\S* not found
+        - bad return status for module build.{0,200}nvidia|nvidia.{0,400}bad return status for module build
+        - kernel headers for kernel \S+ cannot be found
+        - "nvidia\\S*: (exec format error|invalid module format|disagrees about version|version magic)"
+      7: ["couldn.t communicate with the nvidia driver"]
+      6: ['driver not loaded', 'nvml_error_driver_not_loaded', '/proc/driver/nvidia/version:? (does not exist|no such)']
+      3: ['found no nvidia driver', 'no cuda.capable device is detected', 'cuda_error_no_device']
+  secure-boot-unsigned-module:
+    symptom: "`Key was rejected by service`, or the same words from nvidia-smi"
+    cause: Secure Boot does not trust the module's signature.
+    tell: "`mokutil --sb-state` says enabled, and `sudo modprobe nvidia` is refused."
+    fix: Install Ubuntu's signed modules, or enrol the DKMS key with `mokutil --import` and confirm it at the console.
+    hint: secure ?boot
+    signs:
+      9:
+        - key was rejected by service|required key not available
+        - (loading of )?unsigned module( loading)? is (restricted|rejected)|module with unavailable key is rejected
+        - not signed by a key that is trusted
+      7: ["could not insert .nvidia\\S*: operation not permitted"]
+      6: ["couldn.t communicate with the nvidia driver"]
+      4: ['driver not loaded', 'nvml_error_driver_not_loaded']
+  other-driver-holds-gpu:
+    symptom: "`The NVIDIA probe routine was not called`, or `is already bound to`"
+    cause: nouveau, nova or vfio-pci took the GPU first.
+    tell: "`lspci -k -d 10de:` names another driver in use."
+    fix: Blacklist it in /etc/modprobe.d, run `update-initramfs -u`, and reboot.
+    signs:
+      9:
+        - probe routine was not called|is already bound to \S+
+        - nouveau kernel driver is currently in use
+        - "kernel driver in use: (nouveau|nova\\S*|vfio-pci)"
+      8: ['(nouveau|nova.?core) [0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d']
+      6: ['no nvidia devices probed', "could not insert .nvidia\\S*: no such device", 'module load error: no such device']
+      4: ["couldn.t communicate with the nvidia driver", 'no devices were found']
+  needs-open-kernel-module:
+    symptom: "`No devices were found` on Blackwell or Grace Hopper"
+    cause: This GPU works only with the open kernel modules.
+    tell: "`modinfo -F license nvidia` says NVIDIA, and `sudo dmesg | grep NVRM` asks for the open modules."
+    fix: Install the `-open` packages of the same driver, and reboot.
+    hint: 'rtx ?50\d0|blackwell|\bg?b[123]00?\b|gh200|rtx pro|xid \S+ 169\b'
+    signs:
+      9: ['requires use of the nvidia open', 'requires the (nvidia )?open kernel mod']
+      7: ['no devices were found']
+      6: ['rminitadapter failed']
+  open-module-on-old-gpu:
+    symptom: "`does not include the required GPU System Processor`"
+    cause: The open kernel modules need Turing or newer.
+    tell: "`modinfo -F license nvidia` says Dual MIT/GPL, and the card is Volta or older."
+    fix: Install the proprietary modules of driver 580.
+    hint: 'gtx ?(9|10)\d0|\b[pv]100\b|\bp40?\b|pascal|maxwell|volta'
+    signs:
+      9: ['not include the required gpu', 'not supported by open nvidia\.ko', 'gpu system processor \(gsp\)']
+      4: ["could not insert .nvidia\\S*: no such device"]
+      2: ['no devices were found']
+  gpu-unsupported-by-driver:
+    symptom: "`supported through the NVIDIA 580.xx Legacy drivers`"
+    cause: The driver's branch is too new or too old for this GPU.
+    tell: "`gpuboot match --gpu NAME` names another branch than the one installed."
+    fix: Install the branch that `gpuboot match` names.
+    signs:
+      9:
+        - supported through the nvidia \S+ legacy
+        - nvidia (linux graphics )?driver will ignore|is not supported by the (nvidia )?\d{3}
+        - not appear to have an nvidia gpu supported by
+      6: ['no nvidia (gpu|graphics adapter) found']
+      4: ["could not insert .nvidia\\S*: no such device", 'no devices were found']
+  module-not-loaded:
+    symptom: nvidia-smi cannot communicate with the driver
+    cause: The module is installed and fits, and nothing has loaded it.
+    tell: "`lsmod | grep nvidia` is empty, and `sudo modprobe nvidia` works."
+    fix: Run `sudo modprobe nvidia`, and take out any `blacklist nvidia`.
+    signs:
+      5: ["couldn.t communicate with the nvidia driver", 'driver not loaded']
+  gpu-init-failed:
+    symptom: "`RmInitAdapter failed`, or `No devices were found`"
+    cause: The module is loaded, and could not start the GPU.
+    tell: The module is of the right kind, and `sudo dmesg | grep NVRM` has no other reason.
+    fix: Power-cycle the machine. If it comes again, check power, seating and the firmware's Above 4G Decoding.
+    signs:
+      7: ['rminitadapter failed', 'pci i/o region assigned to your nvidia device is invalid']
+      5: ['no devices were found']
+
+Driver libraries:
+  driver-library-mismatch:
+    symptom: "`Failed to initialize NVML: Driver/library version mismatch` on a server"
+    cause: The libraries were upgraded under the loaded module. As a warning, programs still find the old ones.
+    tell: /proc/driver/nvidia/version has another version than `dpkg -l 'libnvidia-compute*'`.
+    fix: Reboot. `gpuboot setup --only hold` keeps unattended upgrades from doing it again.
+    signs:
+      9: ['api mismatch: the client', 'kernel version \S+ does not match dso version']
+      8: ['driver/library version mismatch', 'lib_rm_version_mismatch', 'librmversionmismatch']
+      6: ['unsupported display driver ?/ ?cuda driver combination', 'system_driver_mismatch']
+      5: ['forward compatibility was attempted', 'compat_not_supported_on_device']
+  ssh-session-lacks-driver-env:
+    symptom: A version mismatch or no `nvidia-smi` over SSH, on Colab, WSL or a rented container
+    cause: The provider's own shell has the driver on its search paths, and an SSH login does not.
+    tell: nvidia-smi works in the notebook or the local terminal.
+    fix: Add /usr/lib64-nvidia (Colab) or /usr/lib/wsl/lib to LD_LIBRARY_PATH, and nvidia-smi's folder to PATH.
+    hint: 'colab|kaggle|\bwsl|/content\b|lib64-nvidia'
+    signs:
+      5.6: ['driver/library version mismatch']
+      5:
+        - "nvidia-smi'?: (command )?not found|command '?nvidia-smi'? not found|command not found: nvidia-smi"
+        - couldn.t find libnvidia-ml
+      3: ['libcuda\.so(\.1)?: cannot open shared', 'found no nvidia driver']
+  libcuda-stub:
+    symptom: "`CUDA driver is a stub library`, or an unknown error from `cuInit`"
+    cause: The toolkit's stub of libcuda, which is only for linking, is loaded in place of the driver's.
+    tell: "`echo $LD_LIBRARY_PATH` or `ldconfig -p | grep libcuda` has a folder called stubs."
+    fix: Take that folder off LD_LIBRARY_PATH, or out of /etc/ld.so.conf.d.
+    hint: /stubs\b
+    signs:
+      9:
+        - driver is a stub|stub_library|stublibrary|stub (version|library) of
+        - 'cuinit\S*.{0,40}\b34\b'
+        - should always run with libnvidia-ml\.so that is installed with your
+      8: ['cuinit results in unknown_cuda_error', 'stubs/libcuda\.so']
+      2: ['driver version is insufficient']
+  libcuda-shadowed:
+    symptom: CUDA error 803 or 804 on a host whose nvidia-smi works
+    cause: A compatibility or leftover libcuda comes before the driver's.
+    tell: "`echo $LD_LIBRARY_PATH` or `ldconfig -p | grep libcuda` has a compat folder, and this is no container."
+    fix: Take that folder off LD_LIBRARY_PATH, or out of /etc/ld.so.conf.d.
+    signs:
+      4: ['unsupported display driver ?/ ?cuda driver combination', 'forward compatibility was attempted']
+  libcuda-missing:
+    symptom: "`libcuda.so.1: cannot open shared object file`"
+    cause: The module is loaded, and the driver's compute libraries are absent.
+    tell: nvidia-smi works, and `ldconfig -p | grep libcuda` is empty.
+    fix: Install the driver's `libnvidia-compute`; give a container the GPUs, with the `compute` capability.
+    signs:
+      6: ['libcuda\.so(\.1)?: cannot open shared', 'libcuda\.so cannot (be )?found']
+
+Fabric Manager:
+  fabric-manager-missing:
+    symptom: "CUDA error 802, `system not yet initialized`, while nvidia-smi works"
+    cause: A host with NVSwitches needs Fabric Manager, and it is not installed or not running.
+    tell: "`systemctl status nvidia-fabricmanager` finds no unit, or a stopped one."
+    fix: Install Fabric Manager in the driver's exact version, and start it.
+    signs:
+      9: ['nvidia-fabricmanager\.service (could not be found|not found|does not exist)']
+      8: ['system not yet initiali[sz]ed', 'system_?not_?ready', '(error|cuda failure|cuinit)\W{1,3}802\b']
+  fabric-manager-version-mismatch:
+    symptom: "`interface version … don't match with driver version`"
+    cause: Fabric Manager works only with the driver of its exact version.
+    tell: "`nv-fabricmanager --version` differs from nvidia-smi's driver version."
+    fix: Install the driver's exact version of it, and hold the two together.
+    signs:
+      9: ["interface version \\S+ do(es)? ?n.t match", 'update with matching nvidia driver package']
+      6:
+        - system not yet initiali[sz]ed|system_?not_?ready|(error|cuda failure|cuinit)\W{1,3}802\b
+        - failed to start .{0,40}fabric ?manager|nvidia-fabricmanager\.service.{0,20}failed
+  fabric-manager-drift:
+    symptom: None yet
+    cause: Nothing ties Fabric Manager's package to the driver's, so an upgrade can move them apart.
+    fix: Hold both with `apt-mark hold`, or install NVIDIA's pinning package.
+
+CUDA:
+  uvm-broken-after-suspend:
+    symptom: "`CUDA unknown error` while nvidia-smi works"
+    cause: The nvidia_uvm module is in a broken state, as a suspend leaves it.
+    tell: It began after a suspend, and a new process fails too.
+    fix: End the CUDA programs, then run `sudo modprobe -r nvidia_uvm; sudo modprobe nvidia_uvm`.
+    hint: suspend|resume|sleep|hibernat
+    signs:
+      8:
+        - cuda unknown error|\bcuda_error_unknown|cudaerrorunknown
+        - 'cuda (runtime |driver |init )?(error|failure)\W{1,3}(999|30\b|unknown error)|cu(da)?init\S*.{0,30}\b999\b'
+        - '(initialize cuda|cudagetdevicecount\S*( failed)?)\W{1,3}unknown error|error\W{1,3}999\W{1,4}unknown'
+  uvm-not-loaded:
+    symptom: The same, since the boot
+    cause: The nvidia_uvm module is not loaded, and this user cannot load it.
+    tell: "`lsmod | grep nvidia_uvm` is empty."
+    fix: Run `sudo modprobe nvidia_uvm`.
+    signs:
+      7: ['/dev/nvidia-uvm\S*.{0,40}no such file']
+      5: ['cuda unknown error|\bcuda_error_unknown', 'cuda (runtime )?error\W{1,3}(999|30\b|unknown error)']
+  cuda-visible-devices-hides-gpu:
+    symptom: "`No CUDA GPUs are available` while nvidia-smi lists them"
+    cause: CUDA_VISIBLE_DEVICES is empty, or names a GPU that is not there.
+    tell: "`printenv CUDA_VISIBLE_DEVICES` prints a line, or the script sets it."
+    fix: Unset it, or name GPUs from 0 on.
+    hint: cuda_visible_devices\W{0,3}=
+    signs:
+      7:
+        - no cuda gpus? (are|is) available|no cuda.capable device is detected|cuda_error_no_device|cudaerrornodevice
+        - invalid device (ordinal|id)|device >= 0 && device < num_gpus
+      5: ['no cuda devices found', 'cuda\.device_count\(\) is \d', 'no gpus? (found|available)']
+      4: ['cuda\.is_available\(\) (is|returns) false']
+  mig-no-instances:
+    symptom: CUDA finds no device on an A100 or H100 that nvidia-smi lists
+    cause: MIG is on, and has no instance.
+    tell: "`nvidia-smi` shows MIG Enabled, and No MIG devices found."
+    fix: Create an instance with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off with `nvidia-smi -mig 0`.
+    hint: '\bmig\b|\b[ah][1-8]00\b|\ba30\b'
+    signs:
+      9: ['no mig devices found', 'mig.enabled.{0,60}no (mig|gpu) (devices|instances)']
+      6: ['no cuda devices found']
+      3.5: ['no cuda gpus? (are|is) available|no cuda.capable device is detected|cuda_error_no_device']
+  cuda-init-failed:
+    symptom: "`cuInit` fails while nvidia-smi works"
+    cause: None that gpuboot knows.
+    fix: Read `sudo dmesg | grep NVRM`, and attach `gpuboot snapshot` to a bug report.
+
+Docker:
+  container-toolkit-missing:
+    symptom: '`could not select device driver "" with capabilities: [[gpu]]`'
+    cause: The NVIDIA Container Toolkit is not installed.
+    tell: "`nvidia-ctk --version` is not found."
+    fix: Run `gpuboot setup --only toolkit,docker`.
+    signs:
+      9: ['nvidia-(ctk|container-(runtime(-hook)?|cli|toolkit))\W{1,4}(command |executable file )?not found']
+      8:
+        - could not select device driver
+        - failed to discover gpu vendor from cdi|amd cdi spec not found
+        - nvidia-container-runtime\S*:? no such file|unable to locate package nvidia-container-toolkit
+      5: ['unknown (or invalid )?runtime (name|specified):? nvidia', 'unresolvable cdi devices']
+      3: ['nvidia driver was not detected', 'found no nvidia driver']
+  docker-runtime-not-registered:
+    symptom: "`unknown or invalid runtime name: nvidia`"
+    cause: The running Docker has not been told of the toolkit, or was not restarted since.
+    tell: The toolkit is installed, and `docker info` has no nvidia among its runtimes.
+    fix: Run `sudo nvidia-ctk runtime configure --runtime=docker`, and restart Docker.
+    signs:
+      8: ['unknown (or invalid )?runtime (name|specified):? .?nvidia', 'no runtime for .nvidia. is configured']
+      6: ['could not select device driver', 'failed to discover gpu vendor from cdi|amd cdi spec not found']
+  snap-docker:
+    symptom: "`nvidia-container-cli: … libnvidia-ml.so.1: cannot open shared object file`"
+    cause: Docker is the snap, which is confined and cannot use the host's toolkit.
+    tell: nvidia-smi works on the host, and `snap list docker` lists it.
+    fix: Save its images and volumes, run `sudo snap remove docker`, and then `gpuboot setup`.
+    hint: \bsnap
+    signs:
+      9: ['/var/snap/docker.{0,300}nvidia|nvidia.{0,300}/var/snap/docker']
+      7: ['load library failed: libnvidia-ml', 'nvidia-container-cli: mount error.{0,200}read-only file system']
+      3: ['could not select device driver', 'unknown (or invalid )?runtime (name|specified):? nvidia']
+  container-loses-gpu-on-reload:
+    symptom: "`Failed to initialize NVML: Unknown Error` in a container that worked"
+    cause: A reload of systemd takes away the access that the toolkit's hook gave. As a warning, the next one will.
+    tell: nvidia-smi works on the host, and in a new container.
+    fix: Recreate the container with `--device nvidia.com/gpu=all`.
+    hint: daemon-reload|docker|container
+    signs:
+      8: ['initiali[sz]e nvml: unknown error', 'nvmlerror_unknown|nvml_error_unknown']
+      4: ["can.t initialize nvml"]
+      3: ['no cuda gpus? (are|is) available|no cuda.capable device is detected|cuda_error_no_device']
+  driver-too-old-for-image:
+    symptom: "`unsatisfied condition: cuda>=…`, or CUDA error 804 in a container"
+    cause: The image's CUDA is newer than the host's driver.
+    tell: nvidia-smi on the host shows a lower CUDA version than the image's.
+    fix: Take an image with an older CUDA, or upgrade the driver.
+    signs:
+      9: ['unsatisfied condition: (cuda|driver|brand)', 'container was built for nvidia driver release']
+      8: ['forward compatibility was attempted', 'compat_?not_?supported_?on_?device', 'error\W{1,3}804\b']
+      5: ['driver version is insufficient']
+  container-loads-wrong-libcuda:
+    symptom: "CUDA error 803, `unsupported display driver / cuda driver combination`, in a container"
+    cause: A libcuda in the image comes before the host's.
+    tell: CUDA works on the host, and `ldconfig -p | grep libcuda` in the container has a compat folder first.
+    fix: Take the compat folder out of the image's /etc/ld.so.conf.d and LD_LIBRARY_PATH, or use `--gpus all`.
+    signs:
+      8: ['unsupported display driver ?/ ?cuda driver combination', 'system_?driver_?mismatch', 'error\W{1,3}803\b']
+      5: ['forward compatibility was attempted']
+      3: ['driver/library version mismatch']
+  cdi-spec-stale:
+    symptom: "`unresolvable CDI devices`, or a container that cannot mount an old driver's library"
+    cause: A CDI spec describes an earlier driver.
+    tell: /etc/cdi or /var/run/cdi names another driver version than nvidia-smi.
+    fix: Run `sudo nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml`, and delete a copy in /etc/cdi.
+    signs:
+      8: ['(cannot stat|error mounting|failed to (stat|fulfil mount request))\W.{0,80}lib\S*(nvidia|cuda)\S*\.so\.\d{3}']
+      7: ['unresolvable cdi devices']
+  toolkit-insecure:
+    symptom: None
+    cause: The toolkit is older than 1.19.1, which closed CVE-2026-24260.
+    fix: Upgrade its four packages together.
+  docker-gpu-flag:
+    symptom: One way of giving `docker run` the GPUs works, and another does not
+    cause: Docker looks for the toolkit only when it starts.
+    fix: Restart Docker when no container runs.
+  docker-not-running:
+    symptom: "`Cannot connect to the Docker daemon`"
+    cause: Docker is stopped.
+    tell: "`systemctl status docker` says inactive or failed."
+    fix: Run `sudo systemctl start docker`.
+    signs:
+      8: ['cannot connect to the docker daemon']
+  docker-permission-denied:
+    symptom: "`permission denied` on Docker's socket"
+    cause: This user is not in the docker group, or has not logged in since joining it.
+    tell: "`id` does not list docker."
+    fix: Run `sudo usermod -aG docker USER`, and log in again.
+    signs:
+      9: ['permission denied while trying to connect to the docker']
+  docker-config-invalid:
+    symptom: Docker does not start
+    cause: daemon.json is not a JSON object.
+    tell: "`sudo dockerd --validate` names the fault."
+    fix: Mend the file.
+    signs:
+      9: ['unable to configure the docker daemon with file']
+  docker-not-answering:
+    symptom: "`docker info` fails or hangs"
+    cause: The engine runs, and is stuck.
+    fix: See `journalctl -u docker`.
+
+apt sources:
+  apt-conflicting-signed-by:
+    symptom: "`Conflicting values set for option Signed-By`"
+    cause: One repository is listed twice, with different keys.
+    tell: "`grep -r URL /etc/apt/sources.list*` finds it in two files."
+    fix: Delete the older entry.
+    signs:
+      9: ['conflicting values set for option signed-by', 'signed-by.{0,200}\.(gpg|asc) !=']
+      5: ['list of sources could not be read']
+  apt-cuda-key-rotated:
+    symptom: "`NO_PUBKEY A4B469963BF863CC`"
+    cause: apt lacks the key that NVIDIA has signed its CUDA repository with since 2022.
+    tell: "`apt-get update` complains of the repository under compute/cuda."
+    fix: Delete the old entry and key, and install the repository's `cuda-keyring` package.
+    signs:
+      9:
+        - a4b469963bf863cc|05fbb6da60df8a40|f60f4b3d7fa2af80
+        - compute/(cuda|machine-learning)/repos.{0,250}(no_pubkey|missing key|(not|no longer) signed|n.t be verified)
+  apt-sources-unreadable:
+    symptom: "`The list of sources could not be read`"
+    cause: A file of sources is malformed, often because an error page was saved in its place.
+    tell: apt names the file and the line.
+    fix: Mend or delete that entry.
+    signs:
+      9: ['e: malformed (entry|line|stanza)', 'is not known on (line|stanza) \d+ in source list']
+      4: ['list of sources could not be read']
+
+Python environment:
+  ld-library-path-shadows-wheel:
+    symptom: "`undefined symbol: __nvJitLink…`, or `cuDNN version incompatibility`"
+    cause: A CUDA library on LD_LIBRARY_PATH is loaded in place of the one that came with PyTorch.
+    tell: It works under `env -u LD_LIBRARY_PATH`.
+    fix: Take that folder off LD_LIBRARY_PATH.
+    signs:
+      9:
+        - 'undefined symbol: _*nvjitlink|cudnn version incompatibility|version libnvjitlink\.so'
+        - 'lib(cu|nv)\w+\.so[\d.]*: (undefined )?symbol.{0,200}version lib(cu|nv)'
+        - cudnn_status_sublibrary_version_mismatch
+      7:
+        - 'libtorch_cuda\w*\.so: undefined symbol: (nccl|cu)|libc10_cuda\.so: undefined symbol: cu'
+        - could not load library libcudnn|loaded runtime cudnn library
+      3: ['cublas_status_(invalid_value|not_initialized)']
+  environment-unusable:
+    symptom: The environment's Python does not start, or gpuboot will not change it
+    cause: Its base Python has gone, or it is another user's, not writable, or no environment.
+    fix: Move it aside, or name another with `--env`.
+  torch-missing:
+    symptom: "`No module named 'torch'`"
+    cause: This environment has no PyTorch.
+    tell: "`python -m pip show torch` finds nothing, with the Python that runs the script."
+    fix: Activate the right environment, or run `gpuboot setup`.
+    signs:
+      9: ["no module named .?torch(?![\\w.])"]
+
+PyTorch:
+  cpu-only-torch:
+    symptom: "`Torch not compiled with CUDA enabled`"
+    cause: This PyTorch is a build for the CPU.
+    tell: "`python -c 'import torch; print(torch.version.cuda)'` prints None."
+    fix: Install the CUDA build that `gpuboot match` names.
+    hint: \d\+cpu\b
+    signs:
+      9:
+        - torch not compiled with cuda|pytorch is not linked with support for cuda|without aten_cuda library
+        - torch\._c. has no attribute ._cuda_
+      5: ['cuda\.is_available\(\) (is|returns) false', 'torch is not able to use gpu', "from the .cuda. backend"]
+      4: ['torch\S{0,3} ?[\d.]+\+cpu\b']
+  torch-too-old-for-gpu:
+    symptom: "`no kernel image is available`, on a new card"
+    cause: This PyTorch build is older than the GPU, and has no kernels for it.
+    tell: The GPU's compute capability is above all of `torch.cuda.get_arch_list()`.
+    fix: Install the build that `gpuboot match` names.
+    hint: 'rtx ?50\d0|blackwell|\bg?b[123]00?\b|sm_1[02]\d|rtx pro'
+    signs:
+      9: ['with cuda capability sm_\d+a? is not compatible', 'which is of cuda capability \d+\.\d']
+      5.5: ['no kernel image is available', 'no_binary_for_gpu|nokernelimage', "sm_\\d+a?. is not defined for option"]
+      4: ['invalid device function']
+  torch-dropped-old-gpu:
+    symptom: "`no kernel image is available`, on an old card"
+    cause: This PyTorch build has dropped the GPU's generation.
+    tell: The GPU's compute capability is below all of `torch.cuda.get_arch_list()`.
+    fix: Install the build that `gpuboot match` names, which has an older CUDA.
+    hint: 'gtx ?(7|9|10)\d0|\b[pv]100\b|\b[pmk][48]0\b|pascal|maxwell|volta|kepler|titan [xv]'
+    signs:
+      9:
+        - with cuda capability sm_\d+a? is not compatible|which is of cuda capability \d+\.\d
+        - pytorch no longer supports this gpu
+      5: ['no kernel image is available', 'no_binary_for_gpu|nokernelimage']
+  driver-too-old-for-torch:
+    symptom: "`The NVIDIA driver on your system is too old`"
+    cause: This PyTorch is built for a newer CUDA than the driver runs.
+    tell: nvidia-smi shows a lower major CUDA version than `torch.version.cuda`.
+    fix: Install the build that `gpuboot match --driver VERSION` names, or upgrade the driver.
+    signs:
+      9: ['driver on your system is too old']
+      7: ['driver version is insufficient|insufficient_?driver', 'compiled with an unsupported toolchain']
+      3: ['cuda\.is_available\(\) (is|returns) false']
+  torchvision-mismatch:
+    symptom: "`operator torchvision::nms does not exist`"
+    cause: torchvision was built for another PyTorch or another CUDA.
+    tell: "`pip list | grep torch` shows releases or +cu tags that do not belong together."
+    fix: Install torch and torchvision in one command, from one index.
+    signs:
+      9:
+        - 'operator torchvision::\w+ does not exist|no such operator torchvision::'
+        - pytorch and torchvision were compiled with different|couldn.t load custom c\+\+ ops
+        - could not run .torchvision::\w+. with arguments from
+        - 'torchvision/\S+\.so: undefined symbol|torchvision \S+ requires torch==\S+ but you have'
+      7: ["partially initialized module .torchvision.", 'failed to load image python extension']
+  torchaudio-mismatch:
+    symptom: An undefined symbol at `import torchaudio`
+    cause: torchaudio was built for another PyTorch or another CUDA.
+    tell: "`pip list | grep torch` shows releases or +cu tags that do not belong together."
+    fix: Install torch and torchaudio in one command, from one index.
+    signs:
+      9: ['pytorch and torchaudio were compiled with different', 'torchaudio/\S+\.so: undefined symbol']
+
+Resources:
+  shm-too-small:
+    symptom: "`DataLoader worker is killed by signal: Bus error`"
+    cause: /dev/shm is under 1 GiB, or a GPU container has Docker's 64 MB.
+    tell: "`df -h /dev/shm`, where the program runs."
+    fix: Start the container with `--shm-size=8g`.
+    signs:
+      9:
+        - 'out of shared memory\. please try to raise|insufficient shared memory|killed by signal: bus error'
+        - unable to (write to file|allocate shared memory\S* for file) </torch_
+        - (creating|extend|allocate) (shared memory segment )?/dev/shm/nccl|/dev/shm.{0,80}no space left
+      5: ['bus error', 'dataloader worker \(pid.{0,60}exited unexpectedly']
+  disk-full:
+    symptom: "`No space left on device`"
+    cause: A disk has no room for this install, image or file.
+    tell: "`df -h` and `df -i`."
+    fix: Free some space, or name a larger disk with `--env`.
+    signs:
+      7: ['no space left on device', "don.t have enough free space"]
+  disk-nearly-full:
+    symptom: None yet
+    cause: A disk has under a tenth, and under 10 GB, free.
+    fix: Prune the caches of pip, uv, apt and Docker.
+  cpu-quota:
+    symptom: GPUs that wait, while the CPUs look idle
+    cause: A cgroup quota gives the login under two cores for each GPU.
+    fix: Raise the quota, or lower OMP_NUM_THREADS and `num_workers`.

@@ -1,0 +1,157 @@
+# Why a command could not do its work.
+
+Reaching a host:
+  host-unreachable:
+    symptom: No connection
+    cause: The address, the port or the network.
+    fix: Check that `ssh HOST` works.
+  login-refused:
+    symptom: No login
+    cause: The host's key, or ours, was not accepted.
+    fix: As the finding says; see [SSH](ssh.md).
+  connection-lost:
+    symptom: The connection broke or fell silent
+    cause: The network, or a reboot.
+    fix: Run the command again.
+  no-python:
+    symptom: Only nvidia-smi's readings
+    cause: The host has no system Python.
+    fix: Install `python3` there.
+  agent-failed:
+    symptom: A call on the host failed
+    cause: The login runs no commands, or its Python is older than 3.8.
+    fix: As the finding says.
+  no-verdict:
+    symptom: gpuboot could not go on
+    cause: The finding names it.
+    fix: Run the command again.
+  error:
+    symptom: A command failed
+    cause: The finding names it.
+    fix: As the finding says.
+  unknown-text:
+    symptom: "`doctor --from` makes no guess"
+    cause: The text has no sign of a known cause.
+    fix: Run `gpuboot doctor HOST`.
+
+Plans:
+  plan-not-accepted:
+    symptom: Nothing was changed
+    cause: The plan was declined, or there was no terminal to ask on.
+    fix: Pass `--yes`.
+  steps-left:
+    symptom: Some actions did not run
+    cause: They need root, a reboot, or the end of someone's work.
+    fix: As the finding says.
+  "*-left":
+    symptom: A step was left to you
+    cause: gpuboot cannot do it on this host.
+    fix: As the finding says.
+  "*-failed":
+    symptom: A step, a test or a request to Docker failed
+    cause: Its output is the evidence.
+    fix: Mend the cause, and run the command again.
+  nothing-fits:
+    symptom: No plan
+    cause: No driver or build meets the wishes on these GPUs.
+    fix: Take the nearest, which the finding names.
+  not-proven:
+    symptom: Prepared, and not proven
+    cause: The host is running without its GPU.
+    fix: Run `setup` again with it.
+  driver-not-ours:
+    symptom: No driver works in a container, WSL, a Jetson or a vGPU
+    cause: It comes from outside.
+    fix: Mend it there.
+  driver-broken:
+    symptom: A loaded driver lists no GPU
+    cause: The kernel log has the reason.
+    fix: Run `gpuboot doctor`.
+  driver-held:
+    symptom: A broken driver is not replaced
+    cause: Its packages are on hold.
+    fix: "`apt-mark unhold` them."
+  driver-kept:
+    symptom: "`--driver` had no effect"
+    cause: A driver that works is never replaced.
+    fix: Remove its packages first.
+  runfile-driver:
+    symptom: A broken driver is not replaced
+    cause: It came from a `.run` installer.
+    fix: Run that again, or `nvidia-uninstall`.
+  podman-docker:
+    symptom: Docker is not set up
+    cause: "`docker` is Podman."
+    fix: Use `podman run --device nvidia.com/gpu=all`.
+  container-gpu-failed:
+    symptom: No container could be given the GPUs
+    cause: Docker's error is the evidence.
+    fix: Run `gpuboot doctor`.
+
+Libraries:
+  import-failed:
+    symptom: A package cannot be imported
+    cause: Its error is the evidence.
+    fix: Install what it lacks.
+  library-pin-unmet:
+    symptom: A library asks for another PyTorch
+    cause: They were installed in separate runs.
+    fix: Name all the libraries in one run.
+  libraries-note:
+    symptom: A line of the requirements was not taken as it is
+    cause: The finding says which.
+    fix: As the finding says.
+  no-wheel:
+    symptom: A library has no wheel for this host
+    cause: It has to be compiled.
+    fix: Add `--devel`, or name a wheel's URL.
+  nvcc-failed:
+    symptom: nvcc cannot compile
+    cause: The host's g++ is too new, or PyTorch is not a CUDA build.
+    fix: Set `NVCC_CCBIN`.
+  torch-compile-failed:
+    symptom: "`torch.compile` fails"
+    cause: Usually no compiler or Python headers.
+    fix: Run the `compiler` step.
+  torch-lacks-kernels:
+    symptom: The installed PyTorch lacks a target GPU
+    cause: It is another build than the tables expect.
+    fix: Name another with `--torch`.
+  tensorflow-compiles-at-first-use:
+    symptom: TensorFlow takes minutes to start
+    cause: It has no kernels for this GPU.
+    fix: Wait once; the driver keeps them.
+  restart-kernel:
+    symptom: A notebook still has the old PyTorch
+    cause: Its kernel imported it earlier.
+    fix: Restart the kernel.
+
+Images:
+  docker-missing:
+    symptom: No image can be built
+    cause: Docker is not installed.
+    fix: Run `gpuboot setup`.
+  buildx-missing:
+    symptom: No image can be built
+    cause: Docker lacks buildx.
+    fix: Install `docker-buildx-plugin`.
+  image-build-failed:
+    symptom: The build stops
+    cause: The instruction and its output are the evidence.
+    fix: As the finding says.
+  image-does-not-fit:
+    symptom: An image is not sent
+    cause: That host's GPUs, driver or CPU cannot run it.
+    fix: Build with `--gpu` and `--driver`.
+  image-note:
+    symptom: A warning about the recipe
+    cause: The finding says which.
+    fix: As the finding says.
+  push-failed:
+    symptom: The image is not in the registry
+    cause: No login, or a wrong name.
+    fix: Run `docker login` on the builder.
+  write-failed:
+    symptom: No archive
+    cause: The file could not be written.
+    fix: Check the folder and its free space.

@@ -1,0 +1,185 @@
+# What `check` finds of the GPUs.
+
+GPUs:
+  no-nvidia-gpu:
+    symptom: No GPU is listed
+    cause: The host has none, or none is passed to it.
+    fix: Choose a host with one, or use `setup --cpu`.
+  gpu-lost:
+    symptom: "`GPU is lost`, or fewer GPUs than the PCI bus has"
+    cause: It has fallen off the bus.
+    fix: Power-cycle the machine; check power, cooling and risers.
+  gpu-error-state:
+    symptom: Readings show `ERR!`
+    cause: The GPU or its firmware is stuck.
+    fix: End its jobs and reset it, or reboot.
+  reset-required:
+    symptom: "`GPU requires reset`"
+    cause: The driver asks for a recovery.
+    fix: End its jobs and reset it, or reboot.
+  sensor-error:
+    symptom: One reading shows `ERR!`
+    cause: A sensor does not answer.
+    fix: End its jobs and reset it, or reboot.
+  inforom-corrupt:
+    symptom: "`infoROM is corrupted`"
+    cause: The card's error counts cannot be trusted.
+    fix: Have the vendor reflash or replace it.
+  nvidia-smi-error:
+    symptom: nvidia-smi prints an error
+    cause: One of the driver's layers is broken.
+    fix: Run `gpuboot doctor`.
+  nvidia-smi-hung:
+    symptom: nvidia-smi does not return
+    cause: A GPU or the driver is stuck.
+    fix: Reboot.
+  unexpected-gpus:
+    symptom: Fewer or other cards than `--expect`
+    cause: The host is not what was ordered, or has lost one.
+    fix: Ask the provider.
+  gpu-model-unknown:
+    symptom: "`--expect` cannot be decided"
+    cause: The name is cut off.
+    fix: Give the output of `nvidia-smi -q`.
+  gpu-not-found:
+    symptom: "`--gpus` names one that is absent"
+    cause: The number is too high.
+    fix: Use nvidia-smi's numbers.
+  gpu-in-use:
+    symptom: Processes are listed
+    cause: Someone is using it.
+    fix: None is needed.
+  memory-held:
+    symptom: Memory is taken at no load
+    cause: A process is idle, dead, or in another container.
+    fix: End it if it is yours.
+  xid-*:
+    symptom: An `Xid` in the kernel log
+    cause: The finding says whose fault it is.
+    fix: "As the finding says: restart the program, reset, or power-cycle."
+  sxid-*:
+    symptom: An `SXid` in the kernel log
+    cause: An NVSwitch reported an error.
+    fix: Power-cycle the machine if it is fatal.
+
+Memory:
+  ecc-uncorrected:
+    symptom: Uncorrectable ECC errors since the driver was loaded
+    cause: Memory has lost data.
+    fix: End its jobs and reset it, or reboot.
+  ecc-corrected:
+    symptom: 1,000 or more corrected errors
+    cause: Memory is weakening.
+    fix: Watch the count.
+  row-remap-pending:
+    symptom: A remap is pending
+    cause: A bad row is still in use.
+    fix: End its jobs and reset it, or reboot.
+  row-remap-failed:
+    symptom: A remap has failed
+    cause: No spare row is left.
+    fix: Do not use it; have it replaced.
+  page-retirement-pending:
+    symptom: A retirement is pending
+    cause: A bad page is still in use.
+    fix: End its jobs and reset it, or reboot.
+  repair-pending:
+    symptom: A channel or TPC repair is pending
+    cause: It waits for a reset.
+    fix: End its jobs and reset it, or reboot.
+  memory-worn-out:
+    symptom: NVIDIA's threshold for a replacement is passed
+    cause: Memory is beyond repair.
+    fix: Do not use it; have it replaced.
+  memory-repaired:
+    symptom: Past errors, remaps or retired pages
+    cause: They have been dealt with.
+    fix: None is needed.
+
+Power and links:
+  thermal-slowdown:
+    symptom: Low clocks at a high temperature
+    cause: Heat.
+    fix: Check fans, airflow and the heat sink.
+  power-brake:
+    symptom: Low clocks
+    cause: The power supply brakes it.
+    fix: Check supplies and cables.
+  hardware-slowdown:
+    symptom: Low clocks
+    cause: Heat or power; this driver does not say which.
+    fix: Check both.
+  power-limit-lowered:
+    symptom: A limit below the default
+    cause: Someone set it.
+    fix: "`nvidia-smi -pl`, if it is not meant."
+  pcie-width:
+    symptom: Fewer lanes than the card has
+    cause: The slot, the riser, or power saving when idle.
+    fix: Reseat the card or its riser.
+  pcie-speed:
+    symptom: A lower generation under load
+    cause: The slot or the riser.
+    fix: Reseat the card or its riser.
+  pcie-replays:
+    symptom: 500 or more resent packets
+    cause: A poor link.
+    fix: Reseat the card or its riser.
+  nvlink-down:
+    symptom: Fewer NVLinks up than a sibling has
+    cause: A link has not trained.
+    fix: Reboot; report it if it stays.
+  fabric-not-ready:
+    symptom: The fabric's state is not Completed
+    cause: Fabric Manager has not set it up.
+    fix: See `journalctl -u nvidia-fabricmanager`.
+
+Tests:
+  matmul-wrong:
+    symptom: The exact matmul has wrong elements
+    cause: The GPU miscomputes.
+    fix: Do not use it; have it replaced.
+  matmul-failed:
+    symptom: The matmul ends with an error
+    cause: The error names it.
+    fix: Run `gpuboot doctor`.
+  matmul-hung:
+    symptom: The matmul does not end
+    cause: The GPU or the driver is stuck.
+    fix: Look for an Xid, and reboot.
+  "*-wrong":
+    symptom: The memory, pcie, peer, burn or nccl test has wrong values
+    cause: A GPU or a link corrupts data; between GPUs, often ACS or the IOMMU.
+    fix: Do not use it; have it replaced.
+  "*-hung":
+    symptom: One of those tests does not end
+    cause: A GPU or a link is stuck.
+    fix: Look for an Xid, and reboot.
+  nccl-p2p-hang:
+    symptom: The all-reduce works only without P2P
+    cause: ACS or the IOMMU blocks direct copies.
+    fix: Boot with `iommu=pt`, and turn off ACS.
+  burn-faded:
+    symptom: Throughput falls by over 20% in the burn
+    cause: Heat or power.
+    fix: Check clocks, power limit and cooling.
+  slow-memory:
+    symptom: Low memory bandwidth
+    cause: Low clocks, or a weak card.
+    fix: Check clocks, power limit and cooling.
+  slow-matmul:
+    symptom: Low cuBLAS throughput
+    cause: Low clocks, or a weak card.
+    fix: Check clocks, power limit and cooling.
+  slow-burn:
+    symptom: Less throughput than its siblings
+    cause: Low clocks, or a weak card.
+    fix: Check clocks, power limit and cooling.
+  slow-pcie:
+    symptom: Slow copies to or from the host
+    cause: A narrow or poor link.
+    fix: Reseat the card or its riser.
+  slow-peer:
+    symptom: Slower copies to other GPUs than its siblings
+    cause: A link is down, or the topology is uneven.
+    fix: See `nvidia-smi topo -m`.

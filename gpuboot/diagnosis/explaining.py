@@ -1,0 +1,73 @@
+"""Gives a failed `setup`, `check` or `image build` its cause, there and then."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+
+from gpuboot import snapshots
+from gpuboot.diagnosis import DRIVER_LAYERS, diagnose, repairs, text
+from gpuboot.diagnosis.visit import for_doctor
+from gpuboot.errors import NoVerdict
+from gpuboot.facts import Facts, parse
+from gpuboot.host import Host
+from gpuboot.report import Finding, HostReport
+from gpuboot.settings import Wishes
+from gpuboot.steps.plan import Situation
+
+_IN_THE_DRIVER = (
+    *("driver-library-mismatch", "nvidia-smi-error", "matmul-failed", "gpu-lost", "fabric-not-ready"),
+    *("driver-broken", "driver-failed", "driver-not-ours", "runfile-driver", "fabric-manager-failed"),
+)
+_IN_DOCKER = ("container-gpu-failed", "docker-failed", "docker-not-running")
+_IN_PYTORCH = ("torchvision-mismatch", "torchaudio-mismatch", "import-failed")
+
+
+def _suspects(report: HostReport) -> list[str]:
+    """The layers that may hold the cause. A hang is left alone: looking would hang again."""
+    failed = [each for each in report.findings if each.severity == "fail"]
+    ids = {each.id for each in failed}
+    if any(id.endswith("-hung") for id in ids):
+        return []
+    no_gpu_in_docker = any(each.why.startswith("Docker gives containers no GPU") for each in report.skipped)
+    in_pytorch = ids.intersection(_IN_PYTORCH) or any("in PyTorch" in each.summary for each in failed)
+    layers = [*DRIVER_LAYERS] * bool(ids.intersection(_IN_THE_DRIVER) or no_gpu_in_docker)
+    layers += ["Docker"] * bool(ids.intersection(_IN_DOCKER) or no_gpu_in_docker)
+    layers += ["apt sources"] * any(
+        "apt" in (each.evidence or "") and each.id.endswith("-failed") for each in failed
+    )
+    return layers + ["environment", "PyTorch"] * bool(in_pytorch and report.environment)
+
+
+def explain(host: Host, wishes: Wishes, report: HostReport) -> None:
+    """It uses root only if the command already has it."""
+    layers, facts = _suspects(report), None
+    if layers and report.facts and not report.facts.pasted:
+        is_local = host.transport.is_local
+        wanted = snapshots.driver_sections(is_local)
+        if "PyTorch" in layers:
+            wishes = replace(wishes, env=report.environment or wishes.env, env_named=True)
+            wanted = snapshots.doctor_sections(wishes, is_local) | snapshots.python_sections(wishes, ())
+        with contextlib.suppress(NoVerdict):  # the failure is reported in any case
+            facts = parse(snapshots.gather(host, wanted))
+    explain_from(facts, wishes, report)
+
+
+def explain_from(facts: Facts | None, wishes: Wishes, report: HostReport) -> None:
+    causes: list[Finding] = []
+    if facts and not facts.pasted and (layers := _suspects(report)):
+        situation = Situation(facts, for_doctor(wishes))
+        found = [each for each in diagnose(facts).of(*layers) if each.severity == "fail"]
+        causes = [repairs.with_advice(each, situation) for each in found]
+    known = {each.id for each in report.findings}
+    for failure in [
+        each for each in report.findings if each.severity == "fail" and each.id.endswith("-failed")
+    ]:
+        for score, entry, words in () if causes else text.scored(failure.evidence or "")[:1]:
+            causes += [text.candidate(entry, words)] * (score >= text.DECISIVE and entry.id not in known)
+    # A diagnosis tells more of a verdict, and never changes it.
+    report.lead_with(
+        each if report.status == "fail" else replace(each, severity="warn")
+        for each in causes
+        if each.id not in known or each.id in ("driver-library-mismatch", "torchvision-mismatch")
+    )

@@ -1,0 +1,71 @@
+"""apt's sources, judged by apt's own reading of them and by its keys. Nothing is downloaded."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from gpuboot.agent.secrets import masked
+from gpuboot.diagnosis.observations import Observation, Works, not_known
+from gpuboot.facts import Facts
+from gpuboot.facts.apt import SourceEntry
+from gpuboot.report import Finding
+from gpuboot.steps.apt import entries_in_conflict
+
+_CUDA_REPOSITORY = re.compile(r"/compute/cuda/repos/((?:wsl-)?ubuntu(\d*)|debian\d+)/")
+_CUDA_KEYS = ("EB693B3035CD5710E231E123A4B469963BF863CC", "14BAFBC7562AD710CA04E69905FBB6DA60DF8A40")
+_SECOND_KEY_FROM = 2604
+
+
+def examine(facts: Facts) -> Iterator[Observation]:
+    if not facts.system.uses_apt:
+        return
+    if facts.apt is None or facts.apt_health is None:
+        yield not_known(facts, "apt sources", "apt_health" if facts.apt else "apt")
+        return
+    errors = [masked(error) for error in facts.apt_health.errors]
+    if errors and "Signed-By" in errors[0]:
+        yield _conflict(facts, errors[0])
+    elif errors and not any("Permission denied" in error for error in errors):
+        fix = "Mend or delete the entry that apt names, and run `sudo apt-get update`."
+        yield Finding("apt-sources-unreadable", "fail", "apt cannot read its sources.", errors[0], fix)
+    for entry, fingerprint in without_their_key(facts):
+        keyring = entry.signed_by or "apt's trusted keys"
+        yield Finding(
+            "apt-cuda-key-rotated",
+            "fail",
+            "apt lacks the key that signs NVIDIA's CUDA repository.",
+            f"{entry.path} lists it, and key {fingerprint[-16:]} is not in {keyring}.",
+            f"Delete that entry, then install cuda-keyring_1.1-1_all.deb from {masked(entry.uri)}.",
+        )
+    yield Works("apt reads them")
+
+
+def _conflict(facts: Facts, error: str) -> Finding:
+    assert facts.apt
+    places = [
+        f"{entry.path}{f', line {entry.line}' if entry.line else ''}: {entry.signed_by or 'no key'}"
+        for entries in entries_in_conflict(facts.apt.sources)
+        for entry in entries
+    ]
+    summary = "One repository is listed with two keys, so apt reads no source at all."
+    fix = "Delete the older entry, or give both the same signed-by."
+    return Finding("apt-conflicting-signed-by", "fail", summary, "\n".join(places) or error, fix)
+
+
+def without_their_key(facts: Facts) -> Iterator[tuple[SourceEntry, str]]:
+    """The CUDA repository's entries that apt cannot verify, each with the key that it takes."""
+    health = facts.apt_health
+    for entry in facts.apt.sources if facts.apt and health else ():
+        found = _CUDA_REPOSITORY.search(entry.uri)
+        if not (found and health) or entry.trusted or not (entry.signed_by or "/").startswith("/"):
+            continue
+        shared = [path for path in health.keyrings if path.startswith("/etc/apt/trusted.gpg")]
+        keyrings = [
+            health.keyrings.get(path, ())
+            for path in (re.split("[, ]", entry.signed_by) if entry.signed_by else shared)
+        ]
+        # A mirror may sign with a key of its own. If apt has verified its list, it has that key.
+        resigned = found[1] in health.cuda_lists and not re.search(r"//[^/]*\bnvidia\.(com|cn)/", entry.uri)
+        if not (resigned or any(keys is None or set(keys) & set(_CUDA_KEYS) for keys in keyrings)):
+            yield entry, _CUDA_KEYS[int(found[2] or 0) >= _SECOND_KEY_FROM]

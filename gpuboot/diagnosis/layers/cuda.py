@@ -1,0 +1,64 @@
+"""CUDA itself: whether it starts, shows this login the GPUs, and computes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpuboot.checks import driver, matmul
+from gpuboot.diagnosis.observations import Observation, Symptom, Works, bare_cuda, where
+from gpuboot.facts import Facts
+from gpuboot.facts.login import Login
+from gpuboot.report import Finding, Skipped
+
+_UNKNOWN_ERROR = 999
+
+
+def examine(facts: Facts) -> Iterator[Observation]:
+    bare, login = bare_cuda(facts), facts.login
+    mine = login.as_it_is if login else bare
+    yield from driver.mig_instances(facts)
+    if facts.smi.gpus and bare.code == _UNKNOWN_ERROR:
+        yield _uvm(facts, bare.error)
+    if login:
+        yield from _visibility(login)
+    if mine.error and facts.gpus:
+        fix = "`sudo dmesg | grep NVRM` may show the kernel's reason."
+        yield Symptom(Finding("cuda-init-failed", "fail", "CUDA does not start.", mine.error, fix))
+    elif mine.count:
+        yield Works(f"{mine.count} GPU{'s' * (mine.count != 1)}")
+        for each in matmul.through_the_driver(facts):
+            yield Symptom(each) if isinstance(each, Finding) else each
+    else:
+        yield Skipped("CUDA", "it was not asked" if facts.gpus else "there is no GPU")
+
+
+def _uvm(facts: Facts, error: str | None) -> Finding:
+    if facts.system.kind != "machine":
+        fix = "On the machine around it, reload nvidia_uvm; then recreate this container."
+    else:
+        fix = "End the CUDA programs, then run `sudo modprobe -r nvidia_uvm; sudo modprobe nvidia_uvm`."
+    if facts.modules and facts.system.kind == "machine" and not facts.modules.uvm_loaded:
+        summary = "CUDA needs the nvidia_uvm module, which is not loaded."
+        return Finding("uvm-not-loaded", "fail", summary, error, "Run `sudo modprobe nvidia_uvm`.")
+    summary = "The nvidia_uvm module is in a broken state, as a suspend can leave it."
+    return Finding("uvm-broken-after-suspend", "fail", summary, f"nvidia-smi works, and {error}.", fix)
+
+
+def _visibility(login: Login) -> Iterator[Finding]:
+    variable, total, shown = login.visible_devices, login.bare.count, login.as_it_is.count
+    if variable is None or not total or login.as_it_is.code not in (None, 100, 101):
+        return
+    setting = f"CUDA_VISIBLE_DEVICES is '{variable.value}'"
+    evidence = f"With it CUDA lists {shown}, and without it {total}."
+    valid = ",".join(map(str, range(total)))
+    origin = list(filter(None, [variable.origin()]))
+    fix = f"Remove it, or choose from {valid}{where(origin)}\nFor this shell: unset CUDA_VISIBLE_DEVICES"
+    if not shown:
+        yield Finding(
+            "cuda-visible-devices-hides-gpu", "fail", f"{setting}, which hides every GPU.", evidence, fix
+        )
+    elif shown < len([name for name in variable.value.split(",") if name.strip()]):
+        summary = f"{setting}, and CUDA stops reading it at a GPU that is not there."
+        yield Finding("cuda-visible-devices-hides-gpu", "warn", summary, evidence, fix)
+    elif shown < total:
+        yield Finding("cuda-visible-devices-hides-gpu", "info", f"{setting}.", evidence)

@@ -1,0 +1,154 @@
+"""libcuda and NVML: the ones that a login finds must be those of the loaded module."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from gpuboot.checks import driver
+from gpuboot.diagnosis.observations import Observation, Symptom, Works, bare_cuda, off_the_library_path
+from gpuboot.facts import Facts
+from gpuboot.facts.login import Trial
+from gpuboot.report import Finding, Skipped
+from gpuboot.steps.driver_packages import installed_driver
+
+_WRONG_LIBRARY = (803, 804)  # not the module's version; a compatibility library on a GPU that takes none
+
+
+def examine(facts: Facts) -> Iterator[Observation]:
+    bare = bare_cuda(facts)
+    found = _hidden_from_login(facts) or _on_the_library_path(facts) or _on_the_whole_host(facts, bare)
+    if found:
+        yield found
+    for each in driver.answers(facts):
+        if isinstance(each, Finding) and (facts.smi.installed or not bare.count):
+            yield Symptom(each)
+    if facts.smi.gpus or bare.count:
+        yield Works(bare.path or "they answer")
+        yield from _reboot_pending(facts)
+    elif not facts.gpus:
+        yield Skipped("driver libraries", "there is no GPU")
+
+
+def _hidden_from_login(facts: Facts) -> Finding | None:
+    if facts.cuda is None:
+        return None
+    path = facts.login.library_path.value if facts.login and facts.login.library_path else ""
+    libraries, program = facts.cuda.unseen_libraries, facts.cuda.unseen_nvidia_smi
+    libraries = None if libraries in path.split(":") else libraries
+    if not (libraries or program):
+        return None
+    unseen = [f"libcuda is in {libraries}"] * bool(libraries) + [f"nvidia-smi is {program}"] * bool(program)
+    exports = [f"LD_LIBRARY_PATH={libraries}:$LD_LIBRARY_PATH"] * bool(libraries)
+    exports += [f"PATH=$PATH:{os.path.dirname(program or '')}"] * bool(program)
+    return Finding(
+        "ssh-session-lacks-driver-env",
+        "fail",
+        "This login does not look where the driver is. No reboot is needed.",
+        f"{'; '.join(unseen)}. The provider's own shell is told so, and an SSH login is not.",
+        f"Add `export {' '.join(exports)}` to ~/.bashrc.",
+    )
+
+
+def _on_the_library_path(facts: Facts) -> Finding | None:
+    login = facts.login
+    if login is None or login.library_path is None:
+        return None
+    for trial in filter(None, (login.as_it_is, login.unversioned)):
+        if trial.folder and trial.is_stub:
+            who = (
+                "Every CUDA program loads"
+                if trial is login.as_it_is
+                else "Programs that ask for libcuda.so load"
+            )
+            summary = "LD_LIBRARY_PATH leads to the toolkit's stub of libcuda, which is only for linking."
+            return Finding(
+                "libcuda-stub",
+                "fail",
+                summary,
+                f"{who} {trial.path}: {trial.error}.",
+                off_the_library_path(facts, [trial.folder]),
+            )
+    trial = login.as_it_is
+    if trial.folder and trial.code in _WRONG_LIBRARY and trial.path != login.bare.path:
+        return _wrong_libcuda(facts, trial, off_the_library_path(facts, [trial.folder]))
+    return None
+
+
+def _wrong_libcuda(facts: Facts, trial: Trial, fix: str) -> Finding:
+    evidence = (
+        f"{trial.path} is loaded, and the driver is {facts.driver_version or 'another'}: {trial.error}."
+    )
+    if facts.system.kind == "machine":
+        return Finding(
+            "libcuda-shadowed", "fail", "Another libcuda comes before the driver's.", evidence, fix
+        )
+    if trial.code == 804:
+        summary = (
+            "This image's CUDA is newer than the host's driver, and this GPU takes no compatibility library."
+        )
+        return Finding(
+            "driver-too-old-for-image",
+            "fail",
+            summary,
+            evidence,
+            f"Use an image with an older CUDA. Or: {fix}",
+        )
+    summary = "The image's own libcuda comes before the host's."
+    return Finding("container-loads-wrong-libcuda", "fail", summary, evidence, fix)
+
+
+def _on_the_whole_host(facts: Facts, bare: Trial) -> Finding | None:
+    said, loaded = facts.smi.error or "", facts.modules.loaded if facts.modules else None
+    folder = os.path.dirname(bare.path or "")
+    unlist = f"Take {folder} out of the files in /etc/ld.so.conf.d, and run `sudo ldconfig`."
+    if bare.is_stub:
+        summary = "The loader finds the toolkit's stub of libcuda, which is only for linking."
+        return Finding("libcuda-stub", "fail", summary, f"{bare.path}: {bare.error}.", unlist)
+    if facts.system.kind != "machine" and "Unknown Error" in said:
+        summary = "This container has lost its access to the GPUs."
+        fix = "Recreate it. Started with `--device nvidia.com/gpu=all`, it keeps them when the host reloads systemd."
+        return Finding("container-loses-gpu-on-reload", "fail", summary, said, fix)
+    if bare.code in _WRONG_LIBRARY and facts.smi.gpus:
+        return _wrong_libcuda(facts, bare, unlist)
+    if "version mismatch" in said or bare.code in _WRONG_LIBRARY:
+        return _mismatch(facts, said or bare.error or "", bare)
+    if (facts.smi.gpus or loaded) and "cannot open shared object" in (bare.error or ""):
+        fix = (
+            "Install the driver's libnvidia-compute package, and run `sudo ldconfig`."
+            if facts.system.kind == "machine"
+            else "Start the container with its GPUs, and with `compute` in NVIDIA_DRIVER_CAPABILITIES."
+        )
+        return Finding(
+            "libcuda-missing", "fail", "The module is loaded, and there is no libcuda.", bare.error, fix
+        )
+    return None
+
+
+def _mismatch(facts: Facts, said: str, bare: Trial) -> Finding:
+    loaded = facts.modules.loaded if facts.modules else None
+    installed = installed_driver(facts.apt) if facts.apt else None
+    versions = [f"Loaded: {loaded.version}."] if loaded else []
+    versions += [f"Installed: {installed.version}."] if installed else []
+    evidence = " ".join([*versions, said])
+    if facts.system.kind == "machine":
+        summary = "The driver's libraries are not the version of the loaded module."
+        fix = "Reboot. `gpuboot setup --only hold` keeps unattended upgrades from doing it again."
+        return Finding("driver-library-mismatch", "fail", summary, evidence, fix)
+    summary = "Driver libraries inside this container come before the host's."
+    culprits = (
+        f"its {installed.branch} driver packages" if installed else bare.path or "its own libcuda and NVML"
+    )
+    fix = (
+        f"Remove {culprits}, and run `ldconfig`. If it has none, the host's driver was upgraded: recreate it."
+    )
+    return Finding("container-loads-wrong-libcuda", "fail", summary, evidence, fix)
+
+
+def _reboot_pending(facts: Facts) -> Iterator[Finding]:
+    loaded = facts.modules.loaded if facts.modules else None
+    installed = installed_driver(facts.apt) if facts.apt else None
+    if facts.system.kind == "machine" and loaded and installed and installed.version != loaded.version:
+        summary = f"Driver {installed.version} is installed, and {loaded.version} is loaded."
+        evidence = "It works only for as long as programs still find the old libraries."
+        yield Finding("driver-library-mismatch", "warn", summary, evidence, "Reboot when the host is idle.")

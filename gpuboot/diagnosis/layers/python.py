@@ -1,0 +1,178 @@
+"""The Python environments, and the PyTorch in each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from os.path import dirname
+
+from gpuboot.checks.matmul import judge
+from gpuboot.compat.builds import find_build, kernels_cover
+from gpuboot.compat.drivers import CUDA_FLOORS
+from gpuboot.compat.requirements import FAMILY
+from gpuboot.diagnosis.observations import Observation, Symptom, Works, bare_cuda, off_the_library_path
+from gpuboot.facts import Facts
+from gpuboot.facts.frameworks import Framework
+from gpuboot.report import Finding, Proven, Skipped
+from gpuboot.settings import DEFAULT_ENVIRONMENT
+
+
+def found_in(facts: Facts) -> tuple[Framework, ...]:
+    """A snapshot from before `doctor` has only the files of one environment."""
+    if facts.frameworks is not None:
+        return tuple(each for each in facts.frameworks if "torch" in each.environment.packages)
+    own = [Framework(facts.environment, True)] if facts.environment else []
+    every = [*own, *(Framework(each, False) for each in facts.other_environments)]
+    return tuple(each for each in every if "torch" in each.environment.packages)
+
+
+def environments(facts: Facts) -> Iterator[Observation]:
+    own, found = facts.environment, found_in(facts)
+    named = own is not None and own.asked != DEFAULT_ENVIRONMENT
+    anew = f"`gpuboot setup --only torch{f' --env {own.asked}' if own and named else ''}`"
+    if own and own.kind and own.ours and not own.python:
+        summary = f"The Python of {own.path} no longer starts."
+        evidence = "An environment breaks when the Python that it was made from is upgraded or removed."
+        yield Finding("environment-unusable", "fail", summary, evidence, f"Move it aside, and run {anew}.")
+    elif own and named and not found:
+        summary = f"{own.path} has no PyTorch." if own.kind else f"{own.path} is not a Python environment."
+        yield Finding("torch-missing", "fail", summary, fix=f"Check the path, or run {anew}.")
+    elif not found:
+        yield Skipped(
+            "PyTorch", facts.unavailable.get("frameworks", "no environment has it; --env names one")
+        )
+    for each in found:
+        environment = each.environment
+        yield Works(environment.path)
+        if each.shadows:
+            folders = list(dict.fromkeys(map(dirname, each.shadows)))
+            said = next(
+                (error for one in each.tries for error in (one.detail, *one.import_errors.values()) if error),
+                "",
+            )
+            summary = f"Libraries on LD_LIBRARY_PATH take the place of PyTorch's own in {environment.path}."
+            evidence = f"It works without {', '.join(each.shadows[:3])}. With them: {said}"
+            finding = Finding(
+                "ld-library-path-shadows-wheel",
+                "fail",
+                summary,
+                evidence,
+                off_the_library_path(facts, folders),
+            )
+            yield _weighed(finding, each, found)
+
+
+def pytorch(facts: Facts) -> Iterator[Observation]:
+    found = found_in(facts)
+    for each in found:
+        torch, path = each.environment.packages["torch"], each.environment.path
+        causes = list(faults(facts, each))
+        yield from (_weighed(finding, each, found) for finding in causes)
+        if each.computes:
+            yield Works(f"{torch} computes" + f" in {path}" * (len(found) > 1))
+        if not causes and _counts(each, found):
+            yield from _what_happened(facts, each, f"{torch} in {path}")
+        elif each.computes and each.proof:
+            yield from (result for result in judge(each.proof, "pytorch", str(torch)) if _counts(each, found))
+
+
+def _counts(framework: Framework, found: tuple[Framework, ...]) -> bool:
+    """People keep a CPU-only or a stale environment beside the one that they use."""
+    return framework.primary or not any(each.primary or each.computes for each in found) or framework.computes
+
+
+def _weighed(finding: Finding, framework: Framework, found: tuple[Framework, ...]) -> Finding:
+    in_use = framework.primary or not any(each.primary for each in found)
+    return finding if in_use and _counts(framework, found) else replace(finding, severity="info")
+
+
+def _what_happened(facts: Facts, framework: Framework, name: str) -> Iterator[Observation]:
+    imports, proof = framework.imports, framework.proof
+    if imports and imports.detail:
+        fix = "Reinstall PyTorch in that environment."
+        yield Symptom(Finding("import-failed", "fail", f"{name} cannot be imported.", imports.detail, fix))
+    elif proof and any(not outcome.skipped for outcome in proof.outcomes):
+        for result in judge(proof, "pytorch", name):
+            if not isinstance(result, Proven) or result.correct:
+                yield Symptom(result) if isinstance(result, Finding) else result
+    elif facts.gpus and not (facts.login.as_it_is if facts.login else bare_cuda(facts)).count:
+        yield Symptom(Finding("matmul-failed", "fail", f"{name} sees no GPU."))
+    else:
+        why = next((outcome.skipped for outcome in proof.outcomes), None) if proof else None
+        yield Skipped(f"matmul with {name}", why or "only its files were read")
+
+
+def faults(facts: Facts, framework: Framework) -> Iterator[Finding]:
+    """What is wrong with the build itself. A matmul that is right outranks every table."""
+    if not framework.computes and (misfit := _misfit(facts, framework)):
+        yield misfit
+    elif not framework.shadows:
+        yield from _companions(facts, framework)
+
+
+def _misfit(facts: Facts, framework: Framework) -> Finding | None:
+    torch, path = framework.environment.packages["torch"], framework.environment.path
+    build = find_build(torch.release, torch.variant or "", facts.system.arch)
+    said = next((outcome.detail for outcome in framework.tries if outcome.detail), None)
+    fix = "`gpuboot match --gpu NAME` names the build that fits, and how to install it."
+    if not facts.gpus or torch.variant is None:
+        return None
+    if not torch.variant.startswith("cu"):
+        return Finding(
+            "cpu-only-torch", "fail", f"PyTorch {torch} in {path} is built without CUDA.", said, fix
+        )
+    reported = next((outcome.kernels for outcome in framework.tries if outcome.kernels), None)
+    kernels = reported or (build.kernels if build else ())
+    for gpu in facts.gpus:
+        if gpu.sm and kernels and not kernels_cover(kernels, gpu.sm):
+            evidence = "\n".join(
+                filter(None, [f"It has kernels for {' '.join(f'sm_{sm}' for sm in kernels)}.", said])
+            )
+            if gpu.sm < min(kernels):
+                summary = f"PyTorch {torch} in {path} is too new for the {gpu}, which it has dropped."
+                return Finding("torch-dropped-old-gpu", "fail", summary, evidence, fix)
+            return Finding(
+                "torch-too-old-for-gpu",
+                "fail",
+                f"PyTorch {torch} in {path} is too old for the {gpu}.",
+                evidence,
+                fix,
+            )
+    floor = CUDA_FLOORS.get(int(torch.variant[2:-1] or 0)) if torch.variant[2:].isdigit() else None
+    if floor and facts.driver_version and not facts.driver_version.at_least(floor):
+        summary = (
+            f"PyTorch {torch} in {path} needs driver {floor} or later, and this is {facts.driver_version}."
+        )
+        return Finding("driver-too-old-for-torch", "fail", summary, said, fix)
+    return None
+
+
+def broken_companions(facts: Facts, framework: Framework) -> dict[str, str | None]:
+    """Those that fail to import, each with its error; if nothing was run, those that the tables rule out."""
+    packages = framework.environment.packages
+    if framework.tries:
+        return {name: error for outcome in framework.tries for name, error in outcome.import_errors.items()}
+    build = find_build(packages["torch"].release, packages["torch"].variant or "", facts.system.arch)
+    fitting = build.family if build else {}
+    return {
+        name: None
+        for name in FAMILY[1:]
+        if name in packages and fitting.get(name) not in (None, str(packages[name].release))
+    }
+
+
+def _companions(facts: Facts, framework: Framework) -> Iterator[Finding]:
+    packages, path = framework.environment.packages, framework.environment.path
+    for name, error in broken_companions(facts, framework).items():
+        if error and "ModuleNotFoundError" in error and f"'{name}" not in error:
+            yield Finding(
+                "import-failed",
+                "fail",
+                f"{name} in {path} lacks a package.",
+                error,
+                "Install the one that it names.",
+            )
+            continue
+        summary = f"{name} {packages.get(name)} in {path} was not built for PyTorch {packages['torch']}."
+        fix = f"Install torch and {name} in one command, from one index."
+        yield Finding(f"{name}-mismatch", "fail" if error else "warn", summary, error, fix)

@@ -1,0 +1,42 @@
+"""What will run out beside the GPUs: disk space, shared memory and CPU time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpuboot.diagnosis.observations import Observation, Works, not_known
+from gpuboot.facts import Facts
+from gpuboot.report import Finding
+
+_ROOM_FOR_PYTORCH = 10 * 10**9
+_SMALL_SHM = 1 << 30
+_CORES_PER_GPU = 2  # one to launch kernels, and one to load data
+
+
+def examine(facts: Facts) -> Iterator[Observation]:
+    resources = facts.resources
+    if resources is None:
+        yield not_known(facts, "disks, shared memory and CPU quota", "resources")
+        return
+    for disk in resources.disks:
+        if disk.free < min(_ROOM_FOR_PYTORCH, disk.total / 10):
+            evidence = f"{disk.path} has {disk.free / 1e9:.1f} of {disk.total / 1e9:.1f} GB free."
+            fix = (
+                "`du -xh -d 2` shows what fills it. The caches of pip, uv, apt and Docker are safe to prune."
+            )
+            yield Finding("disk-nearly-full", "warn", "A disk is nearly full.", evidence, fix)
+    if resources.shm_bytes and resources.shm_bytes < _SMALL_SHM:
+        summary = f"/dev/shm has {resources.shm_bytes >> 20} MiB, too little for a DataLoader's workers and for NCCL."
+        fix = (
+            "Run `sudo mount -o remount,size=50% /dev/shm`, and mend its line in /etc/fstab."
+            if facts.system.kind == "machine"
+            else "Recreate the container with `--shm-size=8g`; in Kubernetes, mount an emptyDir in memory there."
+        )
+        yield Finding("shm-too-small", "warn", summary, fix=fix)
+    quota, gpus = resources.quota_cores, len(facts.gpus)
+    if quota is not None and quota < min(_CORES_PER_GPU * gpus, resources.cores):
+        summary = f"A quota gives this login the time of {quota:g} cores, for {gpus} GPU{'s' * (gpus != 1)}."
+        evidence = f"Programs see {resources.cores} cores, start as many threads, and are throttled."
+        fix = f"Raise it to {_CORES_PER_GPU * gpus} or more, or lower OMP_NUM_THREADS and num_workers."
+        yield Finding("cpu-quota", "warn", summary, evidence, fix)
+    yield Works("disks, /dev/shm and CPU quota")

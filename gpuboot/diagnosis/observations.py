@@ -1,0 +1,57 @@
+"""What a layer can say of itself, and what several layers ask of the facts."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+
+from gpuboot.facts import Facts
+from gpuboot.facts.login import Trial
+from gpuboot.report import Finding, Result, Skipped
+
+
+@dataclass(frozen=True)
+class Works:
+    detail: str
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """A failure that its layer cannot explain. It is a finding only if nothing below is broken."""
+
+    finding: Finding
+
+
+Observation = Result | Works | Symptom
+
+
+def bare_cuda(facts: Facts) -> Trial:
+    """What libcuda does when no variable of the login's is in its way."""
+    if facts.login:
+        return facts.login.bare
+    return Trial(len(facts.cuda.devices), facts.cuda.error) if facts.cuda else Trial()
+
+
+def driver_answers(facts: Facts) -> bool:
+    return facts.driver_works or bare_cuda(facts).count > 0
+
+
+def not_known(facts: Facts, what: str, section: str) -> Skipped:
+    return Skipped(what, facts.unavailable.get(section, "it was not gathered"))
+
+
+def off_the_library_path(facts: Facts, folders: list[str]) -> str:
+    """Instructions: a person's profile is theirs to edit."""
+    variable = facts.login.library_path if facts.login else None
+    assert variable
+    rest = ":".join(each for each in variable.value.split(":") if each and each.rstrip("/") not in folders)
+    now = f"export LD_LIBRARY_PATH={shlex.quote(rest)}" if rest else "unset LD_LIBRARY_PATH"
+    places = list(dict.fromkeys(filter(None, map(variable.origin, folders))))
+    return f"Take {' and '.join(folders)} off LD_LIBRARY_PATH{where(places)}\nFor this shell: {now}"
+
+
+def where(places: list[str]) -> str:
+    """The end of a sentence about changing a variable."""
+    if places:
+        return f" in {' and '.join(places)}, and log in again."
+    return ". No profile sets it: look at this shell's history, the job script, the image or `module list`."

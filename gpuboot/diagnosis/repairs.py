@@ -1,0 +1,185 @@
+"""The smallest repair for each cause, mostly as the part of a setup step that deals with it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from gpuboot.agent.secrets import masked
+from gpuboot.compat.drivers import Conflict
+from gpuboot.diagnosis import diagnose, torch_repair
+from gpuboot.diagnosis.layers.apt import without_their_key
+from gpuboot.diagnosis.observations import driver_answers
+from gpuboot.report import Finding
+from gpuboot.steps import apt, assemble, docker, driver, fabric_manager, toolkit
+from gpuboot.steps.consent import name_some
+from gpuboot.steps.plan import Action, Plan, Remark, Situation, op
+
+Repair = Callable[[Situation], Iterable[Action | Remark]]
+_BLACKLIST = "/etc/modprobe.d/gpuboot-blacklist.conf"
+_SHARED_KEYRING = "/etc/apt/trusted.gpg.d/gpuboot-cuda.gpg"
+
+
+def _drop_the_twin(situation: Situation) -> Iterator[Action]:
+    facts = situation.facts
+    assert facts.apt and facts.apt_health
+    keyrings = facts.apt_health.keyrings
+    for entries in apt.entries_in_conflict(facts.apt.sources):
+        # Only an entry of one line can be switched off by itself.
+        kept = max(entries, key=lambda entry: (bool(keyrings.get(entry.signed_by or "")), entry.line is None))
+        twins = [entry for entry in entries if entry.signed_by != kept.signed_by]
+        if all(entry.line and set(entry.components) <= set(kept.components) for entry in twins):
+            why = f"gpuboot: {kept.path} lists this too, under another key"
+            lines = {twin.path: [each.line for each in twins if each.path == twin.path] for twin in twins}
+            ops = tuple(
+                op("apt.comment_out", path=path, numbers=numbers, why=why) for path, numbers in lines.items()
+            )
+            summary = f"comment out the second entry of {masked(kept.uri)}"
+            yield Action("apt", kept.location, summary, f"in {', '.join(lines)}; {kept.path} stays", ops)
+            return  # line numbers move, so the next conflict waits for the next look
+
+
+def _add_cuda_key(situation: Situation) -> Iterator[Action]:
+    wanted = situation.wishes.sources.cuda
+    for entry, vendors in () if situation.pending("apt") else without_their_key(situation.facts):
+        fingerprint = wanted.fingerprint or vendors
+        url = wanted.key or f"{entry.uri.rstrip('/')}/{fingerprint[-8:].lower()}.pub"
+        keyring = (entry.signed_by or _SHARED_KEYRING).replace(",", " ").split()[0]
+        network = {"proxies": situation.proxies}
+        add = op(
+            "apt.add_key",
+            source=entry.path,
+            url=url,
+            fingerprint=fingerprint,
+            keyring=keyring,
+            network=network,
+        )
+        summary = f"add the CUDA repository's key to {keyring}"
+        yield Action("apt", entry.location, summary, ops=(add,), sources=(masked(url), f"key {fingerprint}"))
+
+
+def _driver(situation: Situation) -> Iterator[Action | Remark]:
+    """A driver that works for some GPU is never replaced."""
+    facts = situation.facts
+    if driver_answers(facts) or not facts.gpus or facts.modules is None:
+        return
+    if rivals := [name for name in facts.modules.rivals if name not in facts.modules.blacklisted]:
+        installed = facts.modules.for_running_kernel  # or else its packages bring a blacklist
+        content = "".join(f"blacklist {name}\n" for name in facts.modules.rivals)
+        ops = (op("files.write", path=_BLACKLIST, content=content), op("services.rebuild_initramfs"))
+        if installed:
+            yield Action(
+                "driver",
+                "blacklist",
+                f"keep {' and '.join(rivals)} from loading at boot",
+                f"in {_BLACKLIST}",
+                ops,
+            )
+    yield from driver.plan(situation)
+
+
+def _signed_modules(situation: Situation) -> Iterator[Action | Remark]:
+    """Only a person can enrol a key. Where Ubuntu has signed modules, none is needed."""
+    steps = list(_driver(situation))
+    if any(isinstance(each, Action) and each.name == "install" for each in steps):
+        yield from steps
+
+
+def _driver_paths(situation: Situation) -> Iterator[Action]:
+    return driver.show_to_logins(situation.facts)
+
+
+def _reload_uvm(situation: Situation) -> Iterator[Action]:
+    facts = situation.facts
+    if facts.system.kind != "machine" or facts.modules is None:
+        return
+    unload = [op("log.command", argv=["modprobe", "--remove", "nvidia_uvm"])] * facts.modules.uvm_loaded
+    ops = (*unload, op("services.load_driver", unload=[]))
+    action = Action("driver", "uvm", f"{'reload' if unload else 'load'} the nvidia_uvm module", ops=ops)
+    users = (
+        [each for each in facts.activity.on_gpus if "Xorg" not in each] if unload and facts.activity else []
+    )
+    # Not for --interrupt to overrule: the kernel would refuse.
+    wait = (f"it may be in use: {name_some(users)}", "End those programs, then run this again.")
+    yield replace(action, withheld=wait) if users else action
+
+
+def _toolkit(situation: Situation) -> Iterator[Action | Remark]:
+    return (each for each in toolkit.plan(situation) if isinstance(each, Remark) or each.name == "install")
+
+
+def _cdi_specs(situation: Situation) -> Iterator[Action]:
+    if situation.facts.docker and situation.facts.docker.toolkit:
+        yield from map(toolkit.describe_gpus, toolkit.stale_specs(situation.facts))
+
+
+def _docker(situation: Situation) -> Iterator[Action | Remark]:
+    return (
+        each
+        for each in docker.plan(situation)
+        if isinstance(each, Remark) or each.name not in ("install", "group")
+    )
+
+
+# In the order in which they run.
+REPAIRS: dict[Repair, tuple[str, ...]] = {
+    _drop_the_twin: ("apt-conflicting-signed-by",),
+    _add_cuda_key: ("apt-cuda-key-rotated",),
+    _driver: (
+        "driver-missing",
+        "module-missing-for-kernel",
+        "module-not-loaded",
+        "other-driver-holds-gpu",
+        "needs-open-kernel-module",
+        "open-module-on-old-gpu",
+        "gpu-unsupported-by-driver",
+        "driver-library-mismatch",
+    ),
+    _signed_modules: ("secure-boot-unsigned-module",),
+    _driver_paths: ("ssh-session-lacks-driver-env",),
+    fabric_manager.plan: ("fabric-manager-missing", "fabric-manager-version-mismatch"),
+    _reload_uvm: ("uvm-broken-after-suspend", "uvm-not-loaded"),
+    _toolkit: ("container-toolkit-missing", "toolkit-insecure"),
+    _cdi_specs: ("cdi-spec-stale",),
+    _docker: (
+        "container-toolkit-missing",
+        "docker-runtime-not-registered",
+        "docker-gpu-flag",
+        "docker-not-running",
+    ),
+    torch_repair.plan: torch_repair.CAUSES,
+}
+
+
+def _items(situation: Situation, findings: list[Finding]) -> list[Action | Remark]:
+    ids = {finding.id for finding in findings if finding.severity != "info"}
+    items: list[Action | Remark] = []
+    for repair in (repair for repair, causes in REPAIRS.items() if ids.intersection(causes)):
+        try:
+            found = list(repair(replace(situation, earlier=tuple(items))))
+        except Conflict as conflict:
+            found = [Remark("repair", "blocked", conflict.message, conflict.fix, conflict.finding_id)]
+        items += [each for each in found if isinstance(each, Action) or each.kind in ("blocked", "left")]
+    return items
+
+
+def plan(situation: Situation) -> Plan:
+    items = _items(situation, diagnose(situation.facts).findings)
+    return assemble([*items, *torch_repair.renewed_pins(situation)], situation)
+
+
+def with_advice(finding: Finding, situation: Situation) -> Finding:
+    """Says what --fix would do about it, or what keeps it from that."""
+    items = _items(situation, [finding])
+    actions = [each.summary for each in items if isinstance(each, Action)]
+    obstacles = [each for each in items if isinstance(each, Remark)]
+    named = situation.wishes.named_env
+    command = "gpuboot doctor --fix" + f" --env {shlex.quote(named or '')}" * bool(named)
+    if actions:
+        advice = f"`{command}` will {', then '.join(actions)}."
+    elif obstacles:
+        advice = f"--fix cannot repair it: {obstacles[0].text.rstrip('.')}. {obstacles[0].fix or ''}".strip()
+    else:
+        return finding
+    return replace(finding, fix=f"{advice}\nBy hand: {finding.fix}" if finding.fix else advice)

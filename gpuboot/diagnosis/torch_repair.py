@@ -1,0 +1,123 @@
+"""Swaps a PyTorch that does not fit for the nearest that does, and adds nothing to the environment."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from gpuboot.compat.builds import Build, all_builds, find_build
+from gpuboot.compat.requirements import FAMILY, requirements
+from gpuboot.compat.resolver import choose_torch, runnable_builds
+from gpuboot.diagnosis.layers.python import broken_companions, faults, found_in
+from gpuboot.facts.frameworks import Framework
+from gpuboot.facts.python import Environment
+from gpuboot.steps.environment import fetch_uv, install_wheels, obstacle, target_of
+from gpuboot.steps.indexes import indexes_for
+from gpuboot.steps.pins import pin_ops
+from gpuboot.steps.plan import Action, Disruption, Remark, Situation
+from gpuboot.steps.torch import STEP, no_room_for, replaced_by
+
+_MISFITS = ("cpu-only-torch", "torch-too-old-for-gpu", "torch-dropped-old-gpu", "driver-too-old-for-torch")
+CAUSES = (*_MISFITS, "torchvision-mismatch", "torchaudio-mismatch")
+
+
+def plan(situation: Situation) -> Iterator[Action | Remark]:
+    facts, found = situation.facts, found_in(situation.facts)
+    for framework in [each for each in found if each.primary] or found:
+        ids, path = {finding.id for finding in faults(facts, framework)}, framework.environment.path
+        if not ids.intersection(CAUSES):
+            continue
+        if facts.environment is None or facts.environment.path != path:
+            text = f"gpuboot changes {path} only if it is named"
+            yield Remark(STEP, "left", text, f"Run `gpuboot doctor --fix --env {shlex.quote(path)}`.")
+        elif remark := obstacle(situation, STEP):
+            yield remark
+        elif facts.environment.torch_is_condas or facts.environment.torch_is_inherited:
+            yield Remark(
+                STEP, "left", f"the PyTorch in {path} is conda's or another environment's", "Mend it there."
+            )
+        elif ids.intersection(_MISFITS):
+            yield from _replace(situation, facts.environment)
+        else:
+            yield from _companions(situation, facts.environment, framework)
+
+
+def _nearest(situation: Situation, environment: Environment) -> Build:
+    """The same release in another variant, if one runs: the user's code and libraries know that release."""
+    assert environment.python
+    target, wish = target_of(situation, environment.python.version), situation.wishes.torch
+    builds = runnable_builds(target, wish) or [choose_torch(target, wish).build]  # which says why not
+    installed = environment.packages["torch"].release
+    releases = sorted({installed, *(build.version for build in all_builds())})
+
+    def distance(version: Version) -> int:
+        return abs(releases.index(version) - releases.index(installed)) if version in releases else 0
+
+    return min(
+        builds,
+        key=lambda build: (
+            bool(environment.pins_against(build.version)),
+            bool(build.concerns(target)),
+            distance(build.version),
+        ),
+    )
+
+
+def _replace(situation: Situation, environment: Environment) -> Iterator[Action | Remark]:
+    build = _nearest(situation, environment)
+    if full := no_room_for(build, environment):
+        yield full
+        return
+    names = [name for name in FAMILY if name in environment.packages]
+    why = "; ".join(["the nearest build that runs here", *environment.pins_against(build.version)])
+    summary = f"replace {environment.packages['torch']} with {build}"
+    yield _install(situation, environment, build, names, replaced_by(build, environment), summary, why)
+
+
+def _companions(
+    situation: Situation, environment: Environment, framework: Framework
+) -> Iterator[Action | Remark]:
+    torch = environment.packages["torch"]
+    build = find_build(torch.release, torch.variant or "", situation.facts.system.arch)
+    names = list(broken_companions(situation.facts, framework))
+    if build is None:
+        yield Remark(STEP, "left", f"gpuboot's tables do not know PyTorch {torch}")
+    else:
+        summary = f"install the {' and '.join(names)} for {torch}"
+        yield _install(situation, environment, build, names, names, summary, "PyTorch stays as it is")
+
+
+def _install(
+    situation: Situation,
+    environment: Environment,
+    build: Build,
+    names: list[str],
+    replaced: list[str],
+    summary: str,
+    why: str,
+) -> Action:
+    assert environment.python
+    indexes, pins = indexes_for(situation, build), requirements(build, environment.python.version)
+    wanted = [name + pins[name] for name in names if name in pins]
+    wanted += [f"torch==={environment.packages['torch'].version}"] * ("torch" not in names)
+    return Action(
+        STEP,
+        "install" if "torch" in names else "companions",
+        summary,
+        f"{why}; in {environment.path}",
+        (fetch_uv(situation, indexes), install_wheels(indexes, environment, wanted, replaced)),
+        root=False,
+        disrupts=Disruption.ENVIRONMENT,
+        sources=indexes.labels,
+    )
+
+
+def renewed_pins(situation: Situation) -> Iterator[Action]:
+    """Or the pins that setup wrote would bring the old build back."""
+    environment = situation.facts.environment
+    if environment and environment.constraints and situation.done & {f"{STEP}/install", f"{STEP}/companions"}:
+        writes = [op for op in pin_ops(situation, environment) if op.args["path"].endswith("constraints.txt")]
+        if writes:
+            yield Action(STEP, "pin", f"pin {environment.packages['torch']}", ops=tuple(writes), root=False)

@@ -1,0 +1,106 @@
+"""`doctor` on one host: the look, and with --fix the repairs and the proof."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gpuboot import snapshots
+from gpuboot.diagnosis import diagnose, repairs
+from gpuboot.facts import Facts
+from gpuboot.host import Host
+from gpuboot.interaction import Operator
+from gpuboot.libraries.choice import Chooser
+from gpuboot.report import HostReport
+from gpuboot.runner.outcome import report_plan
+from gpuboot.runner.proof import asker, in_a_container
+from gpuboot.runner.rounds import Declined, Rounds
+from gpuboot.runner.survey import Survey
+from gpuboot.settings import STEPS, Wishes
+from gpuboot.steps.plan import Action, Plan, Situation
+
+
+def for_doctor(wishes: Wishes) -> Wishes:
+    """gpuboot.yaml says what setup should do, and a host is examined whole whatever that is."""
+    return replace(wishes, steps=frozenset(STEPS), cpu=False, driver=None, python=None, named_gpus=())
+
+
+def survey_of(host: Host, wishes: Wishes, sudo_password: str | None) -> Survey:
+    return Survey(
+        host, wishes, sudo_password, Chooser(), snapshots.doctor_sections(wishes, host.transport.is_local)
+    )
+
+
+def report_on(situation: Situation, report: HostReport, advise: bool = True) -> None:
+    diagnosis = diagnose(situation.facts)
+    report.facts, report.layers = situation.facts, diagnosis.layers
+    report.lead_with(repairs.with_advice(each, situation) if advise else each for each in diagnosis.findings)
+    report.add(diagnosis.others)
+    # With no fault found, a driver that could not be looked at is not a healthy one.
+    report.no_verdict |= any(each.layer == "CUDA" and each.state == "skipped" for each in diagnosis.layers)
+
+
+class Visit(Rounds):
+    def __init__(
+        self, host: Host, wishes: Wishes, sudo_password: str | None, operator: Operator, report: HostReport
+    ) -> None:
+        super().__init__(host, wishes, survey_of(host, wishes, sudo_password), operator, report)
+
+    def examine(self) -> None:
+        report_on(self._first_look(), self._report)
+
+    def preview(self) -> None:
+        situation = self._first_look()
+        if self._survey.root.password_would_help:
+            situation = replace(situation, no_root=None)
+        plan = self._plan(situation)
+        self._show(situation, plan)
+        report_on(situation, self._report)
+        report_plan(self._report, Plan(tuple(plan.actions)), dry_run=True)
+
+    def repair(self) -> None:
+        situation = self._first_look()
+        try:
+            self._carry_out(situation)
+        except Declined:
+            assert self._report.facts
+            report_on(self._situation(self._report.facts), self._report, advise=False)
+            self._report.awaits_consent = True
+            raise
+
+    def _first_look(self) -> Situation:
+        self._operator.working("doctor", "looking at every layer")
+        facts = self._survey.first_look()
+        self._operator.idle("doctor")
+        return self._situation(facts)
+
+    def _goal_on(self, facts: Facts) -> Situation:
+        return Situation(facts, self._wishes)
+
+    def _plan(self, situation: Situation) -> Plan:
+        return repairs.plan(situation)
+
+    def _show(self, situation: Situation, plan: Plan) -> None:
+        if plan.actions:
+            causes = [each for each in diagnose(situation.facts).findings if each.severity != "info"]
+            self._operator.show_plan(self._host.name, situation.facts, replace(plan, causes=tuple(causes)))
+
+    def _commitments(self, action: Action) -> set[str]:
+        """A repair may uncover another cause, and nobody has agreed to mend that."""
+        return action.commitments | {action.step}
+
+    def _conclude(self, situation: Situation, plan: Plan) -> None:
+        report, docker = self._report, situation.facts.docker
+        sound = all(each.severity != "fail" for each in diagnose(situation.facts).findings)
+        in_container = []
+        if sound and docker and docker.engine and docker.toolkit and not docker.snap:
+            in_container = list(
+                in_a_container(asker(self._host, self._operator), situation, self._host.has_root)
+            )
+        failed = bool(self._executor.failed_steps)
+        report_on(situation, report, advise=not (plan.actions or failed))
+        if in_container:
+            report.skipped = [each for each in report.skipped if each.what != "matmul in a container"]
+            report.add(in_container)
+        report_plan(report, Plan(tuple(plan.actions)), dry_run=False)
+        report.awaits_consent = not failed and any(action.withheld for action in plan.actions)
+        report.ready = report.status in ("ok", "warn") and bool(report.proofs)

@@ -1,0 +1,176 @@
+"""The rounds of `setup` and `doctor --fix`: look, plan, ask, act, until nothing is left to do."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+from gpuboot.errors import ConnectionLost, NoVerdict
+from gpuboot.facts import Facts
+from gpuboot.host import Host
+from gpuboot.interaction import Operator
+from gpuboot.report import HostReport
+from gpuboot.runner.actions import Executor
+from gpuboot.runner.lease import Lease
+from gpuboot.runner.outcome import report_plan
+from gpuboot.runner.survey import Survey
+from gpuboot.settings import Wishes
+from gpuboot.steps.consent import withhold
+from gpuboot.steps.plan import Action, Disruption, Plan, Situation
+
+MAX_RECONNECTS = 5
+RECONNECT_SECONDS = 300  # long enough for a reboot by another run
+
+
+class Declined(NoVerdict):
+    finding_id = "plan-not-accepted"
+
+
+class Rounds(ABC):
+    def __init__(
+        self, host: Host, wishes: Wishes, survey: Survey, operator: Operator, report: HostReport
+    ) -> None:
+        self._host, self._wishes, self._survey = host, wishes, survey
+        self._operator, self._report = operator, report
+        self._lease = Lease(host, operator)
+        self._executor = Executor(host, operator, report)
+        self._accepted: set[str] | None = None  # the commitments agreed to so far
+
+    @abstractmethod
+    def _goal_on(self, facts: Facts) -> Situation: ...
+
+    @abstractmethod
+    def _plan(self, situation: Situation) -> Plan: ...
+
+    @abstractmethod
+    def _conclude(self, situation: Situation, plan: Plan) -> None:
+        """Prove the host and report. If the connection is lost meanwhile, it is called again."""
+
+    def _show(self, situation: Situation, plan: Plan) -> None:
+        self._operator.show_plan(self._host.name, situation.facts, plan)
+
+    def _commitments(self, action: Action) -> set[str]:
+        return action.commitments
+
+    def _carry_out(self, situation: Situation) -> None:
+        needs_root = any(action.root for action in self._plan(situation).actions)
+        if needs_root and self._survey.root.password_would_help and self._operator.interactive:
+            situation = self._situation(
+                self._survey.ask_for_sudo(self._operator, situation.facts.system.user)
+            )
+        try:
+            self._see_it_through(situation)
+        finally:
+            self._lease.release()
+
+    def _situation(self, facts: Facts) -> Situation:
+        self._report.facts = facts
+        return replace(
+            self._goal_on(facts),
+            is_local=self._host.transport.is_local,
+            no_root=self._survey.root.obstacle,
+            done=frozenset(self._executor.done),
+            put_off=dict(self._executor.put_off),
+        )
+
+    def _see_it_through(self, first: Situation) -> None:
+        """Jobs outlive the connection, so after losing it there is only a new look to take."""
+        # While another run or its job is at work, what was seen is only a half-way state.
+        situation = None if first.facts.another_run else first
+        for attempt in range(MAX_RECONNECTS + 1):
+            try:
+                situation = situation or self._look_alone()
+                plan = self._plan(situation)
+                self._agree(situation, plan)
+                if plan.has_work:
+                    situation, plan = self._converge(situation if self._lease.held else self._look_alone())
+                self._settle_cut_off(plan)
+                self._conclude(situation, plan)
+                return
+            except ConnectionLost as lost:
+                if attempt == MAX_RECONNECTS:
+                    raise
+                self._operator.say(
+                    f"{self._host.name}: {lost.message} Installs carry on there. Reconnecting."
+                )
+                self._lease.release()
+                self._host.transport.close()
+                with contextlib.suppress(ConnectionLost):
+                    self._executor.wait_for_background()
+                self._host.reconnect(RECONNECT_SECONDS)
+                situation = None
+
+    def _look_alone(self) -> Situation:
+        if not self._lease.held:
+            self._lease.take()
+        return self._situation(self._survey.look())
+
+    def _agree(self, situation: Situation, plan: Plan) -> None:
+        """Show the first plan, and any later one that adds a removal, a source or a disruption."""
+        commitments = {
+            each for action in plan.actions if not action.withheld for each in self._commitments(action)
+        }
+        commitments |= {"changes"} if plan.has_work else set()
+        if self._accepted is not None and commitments <= self._accepted:
+            return
+        if self._accepted is not None:
+            self._operator.say("The plan has changed, now that more is known.")
+        self._show(situation, plan)
+        if plan.has_work and not self._wishes.yes and not self._operator.confirm("Go ahead?"):
+            report_plan(self._report, plan, dry_run=True)
+            if self._operator.interactive:
+                raise Declined("The plan was declined.")
+            raise Declined(
+                "The plan needs consent, and there is no terminal to ask on.", "Pass --yes to accept it."
+            )
+        self._accepted = commitments | (self._accepted or set())
+
+    def _converge(self, situation: Situation) -> tuple[Situation, Plan]:
+        executor = self._executor
+        while True:
+            plan = self._plan(situation)
+            self._agree(situation, plan)
+            # PyTorch downloads while apt works. Until it is joined, what is seen of it is half done.
+            due = [a for a in plan.actions if self._may_run(a) and (a.root or not executor.background)]
+            for action in due:
+                if action.key in executor.done:
+                    executor.conclude(action, "It ran without an error, and the host is still as it was.")
+            due = [action for action in due if self._may_run(action)]
+            if not due and not executor.background:
+                return situation, plan
+            self._act(due, situation)
+            situation = self._look_alone()
+
+    def _may_run(self, action: Action) -> bool:
+        failed = self._executor.failed_steps
+        if action.after_proof:
+            return False
+        return action.runnable and action.step not in failed and not (action.uses_apt and "apt" in failed)
+
+    def _act(self, due: list[Action], situation: Situation) -> None:
+        executor = self._executor
+        work = [action for action in due if action.disrupts is not Disruption.REBOOT]
+        if not work and executor.background:
+            executor.wait_for_background()
+            return
+        # A reboot comes only when nothing else is left.
+        for action in sorted(work or due, key=lambda action: action.root):
+            self._lease.verify()
+            if action.disrupts and withhold(action, self._situation(self._survey.look_at_work())).withheld:
+                continue  # someone started work just now; the next plan names them
+            if not action.root:
+                executor.run_in_background(action, situation)
+            elif self._may_run(action):
+                executor.run(action, situation)
+                if action.disrupts is Disruption.REBOOT:
+                    self._lease.release()
+                if action.step == "apt":
+                    return  # cloud-init and fresh lists may have changed what the others should do
+
+    def _settle_cut_off(self, plan: Plan) -> None:
+        """An action whose end was not seen has succeeded if it is no longer needed."""
+        needed = {action.key for action in plan.actions}
+        for action in self._executor.cut_off.values():
+            if action.key not in needed:
+                self._executor.conclude(action, None)
