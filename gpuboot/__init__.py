@@ -8,11 +8,40 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["GpubootError", "check", "doctor", "match", "setup", "snapshot"]
+__all__ = [
+    "GpubootError",
+    "Match",
+    "Report",
+    "build_image",
+    "check",
+    "copy",
+    "doctor",
+    "export_probe",
+    "match",
+    "render_image",
+    "run",
+    "setup",
+    "ship_image",
+    "snapshot",
+]
 
 if TYPE_CHECKING:
-    from gpuboot.api import check, doctor, match, setup, snapshot
-    from gpuboot.errors import GpubootError
+    from gpuboot.api import (
+        GpubootError,
+        Match,
+        Report,
+        build_image,
+        check,
+        copy,
+        doctor,
+        export_probe,
+        match,
+        render_image,
+        run,
+        setup,
+        ship_image,
+        snapshot,
+    )
 else:
 
     def __getattr__(name: str) -> object:

@@ -3,75 +3,90 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+from gpuboot import api_options as options
 from gpuboot import commands
+from gpuboot.api_options import PathName
 from gpuboot.config import load
-from gpuboot.errors import GpubootError
+from gpuboot.errors import GpubootError, UsageError
 from gpuboot.interaction import Operator
 from gpuboot.matching import Match
 from gpuboot.report import Report
+from gpuboot.settings import Access, Wishes
 
-__all__ = ["GpubootError", "check", "doctor", "match", "setup", "snapshot"]
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
-PathName = str | os.PathLike[str]
+__all__ = [
+    "GpubootError",
+    "Match",
+    "Report",
+    "build_image",
+    "check",
+    "copy",
+    "doctor",
+    "export_probe",
+    "match",
+    "render_image",
+    "run",
+    "setup",
+    "ship_image",
+    "snapshot",
+]
+
+
+def _load(given: Mapping[str, Any], valid: type) -> tuple[Wishes, Access]:
+    if unknown := given.keys() - valid.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    flags = {name: given.get(name) for name in valid.__annotations__}
+    config, packages = flags.pop("config"), flags.pop("packages", None)
+    return load({**flags, "with": packages}, config)
+
+
+def _paths(files: PathName | Sequence[PathName]) -> list[str]:
+    return [os.fspath(each) for each in ([files] if isinstance(files, str | os.PathLike) else files)]
 
 
 def setup(
     *hosts: str,
     dry_run: bool = False,
-    yes: bool | None = None,
-    torch: str | None = None,
-    python: str | None = None,
-    env: PathName | None = None,
-    driver: str | None = None,
-    cpu: bool | None = None,
-    only: Sequence[str] = (),
-    skip: Sequence[str] = (),
-    packages: Sequence[str] = (),
-    requirements: Sequence[PathName] = (),
-    config: PathName | None = None,
+    files: Sequence[PathName] = (),
+    save_lock: PathName | None = None,
+    strict: bool = False,
+    **flags: Unpack[options.Setup],
 ) -> Report:
-    """As `gpuboot setup`. Nothing changes without `yes=True`. Other settings go in `config`."""
-    flags = {"yes": yes, "torch": torch, "python": python, "env": env, "driver": driver, "cpu": cpu}
-    lists = {"only": only, "skip": skip, "with": packages, "requirements": requirements}
-    wishes, access = load({**flags, **lists, "image": None}, config)
-    return Report(commands.setup(hosts, (), wishes, access, dry_run, Operator()))
+    """As `gpuboot setup`. Nothing changes without `yes=True`."""
+    lock = os.fspath(save_lock) if save_lock else None
+    return Report(
+        commands.setup(hosts, _paths(files), *_load(flags, options.Setup), dry_run, Operator(), lock), strict
+    )
 
 
 def check(
-    *hosts: str,
-    level: str | None = None,
-    burn: str | None = None,
-    expect: str | None = None,
-    gpus: Sequence[int] = (),
-    passive: bool | None = None,
-    config: PathName | None = None,
+    *hosts: str, files: Sequence[PathName] = (), strict: bool = False, **flags: Unpack[options.Check]
 ) -> Report:
-    """As `gpuboot check`. Other settings go in `config`."""
-    flags = {"level": level, "burn": burn, "expect": expect, "gpus": gpus, "passive": passive}
-    return Report(commands.check(hosts, (), *load(flags, config), Operator()))
+    """As `gpuboot check`."""
+    return Report(commands.check(hosts, _paths(files), *_load(flags, options.Check), Operator()), strict)
 
 
 def doctor(
     *hosts: str,
     fix: bool = False,
-    yes: bool | None = None,
-    env: PathName | None = None,
+    dry_run: bool = False,
     files: Sequence[PathName] = (),
-    config: PathName | None = None,
+    strict: bool = False,
+    **flags: Unpack[options.Doctor],
 ) -> Report:
-    """As `gpuboot doctor`; `files` is --from. Nothing changes without `fix=True` and `yes=True`."""
-    wishes, access = load({"yes": yes, "env": env}, config)
-    return Report(
-        commands.doctor(hosts, [os.fspath(each) for each in files], wishes, access, fix, False, Operator())
-    )
+    """As `gpuboot doctor`. Nothing changes without `fix=True` and `yes=True`."""
+    wishes, access = _load(flags, options.Doctor)
+    return Report(commands.doctor(hosts, _paths(files), wishes, access, fix, dry_run, Operator()), strict)
 
 
-def snapshot(host: str | None = None, *, config: PathName | None = None) -> dict[str, Any]:
+def snapshot(host: str | None = None, **flags: Unpack[options.Using]) -> dict[str, Any]:
     """As `gpuboot snapshot`: a redacted snapshot, ready for `json.dump`."""
-    return commands.snapshot(host, *load({}, config), Operator())
+    return commands.snapshot(host, *_load(flags, options.Using), Operator())
 
 
 def match(
@@ -83,3 +98,64 @@ def match(
 ) -> Match:
     """As `gpuboot match`: the driver and PyTorch for one host with these GPUs."""
     return Match(gpus, driver, python, arch, torch)
+
+
+def export_probe(*, versions: bool = False, **flags: Unpack[options.Probe]) -> str:
+    """As `gpuboot export probe`: the text of the probe."""
+    from gpuboot import exporting
+
+    return exporting.probe(_load(flags, options.Probe)[0], versions)
+
+
+def render_image(*hosts: str, **flags: Unpack[options.Image]) -> str:
+    """As `gpuboot image render`: the text of the Dockerfile."""
+    from gpuboot.image.commands import render
+
+    return render(hosts, *_load(flags, options.Image), Operator())[1]
+
+
+def build_image(
+    *hosts: str, push: bool = False, strict: bool = False, **flags: Unpack[options.Image]
+) -> Report:
+    """As `gpuboot image build`."""
+    from gpuboot.image.commands import build
+
+    return Report(build(hosts, *_load(flags, options.Image), push, Operator()), strict)
+
+
+def ship_image(
+    tag: str, *to: str, origin: str | None = None, strict: bool = False, **flags: Unpack[options.Connection]
+) -> Report:
+    """As `gpuboot image ship`; `origin` is --from."""
+    from gpuboot.image.shipping import ship
+
+    if not to:
+        raise UsageError("Name a host or a file to ship the image to.")
+    wishes, access = _load({**flags, "tag": tag}, options.Image)
+    return Report(ship(wishes.image.tag, origin, to, access, Operator()), strict)
+
+
+def run(
+    *hosts: str,
+    command: Sequence[str],
+    folder: str | None = None,
+    detach: bool = False,
+    **flags: Unpack[options.Using],
+) -> Report:
+    """As `gpuboot run`, with no input. Each host's report has the command's `output`."""
+    from gpuboot.using import many
+
+    if isinstance(command, str) or not command:
+        raise UsageError("A command is a list of its words.", 'For a line of a shell: ["sh", "-c", LINE]')
+    wishes, access = _load(flags, options.Using)
+    names = access.inventory.select(hosts)
+    environment = commands.anchored(wishes, names).named_env
+    return Report(many.run(names, command, environment, folder, detach, access, Operator(), keep_output=True))
+
+
+def copy(*paths: PathName, exclude: Sequence[str] = (), **flags: Unpack[options.Connection]) -> Report:
+    """As `gpuboot copy`: the sources, then the destination."""
+    from gpuboot.using import copying, many
+
+    way, access = copying.route(_paths(paths)), _load(flags, options.Connection)[1]
+    return Report(many.copy(access.inventory.select([way.host]), way, exclude, access, Operator()))

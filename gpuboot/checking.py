@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import replace
 from typing import Any
 
 from gpuboot import snapshots
 from gpuboot.facts import Facts, parse
-from gpuboot.facts.loads import parse_loads
 from gpuboot.facts.nvidia_smi import parse_smi
 from gpuboot.host import Host, NoPython
 from gpuboot.interaction import Operator
@@ -18,10 +16,8 @@ from gpuboot.settings import Wishes
 
 def examine(host: Host, wishes: Wishes, operator: Operator, report: HostReport) -> Facts:
     asked = wishes.check
-    readings = snapshots.health_sections(asked.timeout)
-    matmul = {} if asked.passive else snapshots.matmul_section(asked.timeout, sorted(asked.gpus) or None)
     try:
-        sections = snapshots.gather(host, readings | matmul)
+        sections = snapshots.gather(host, snapshots.check_sections(wishes, with_versions=bool(wishes.lock)))
     except NoPython as error:
         report.add_error(error)
         return _from_nvidia_smi_alone(host, asked.timeout)
@@ -38,27 +34,20 @@ def examine(host: Host, wishes: Wishes, operator: Operator, report: HostReport) 
         report.add([Skipped("the full level and the burn", "no GPU computes")])
         return facts
 
-    def load(name: str, limit: float, **args: Any) -> Any:
-        args |= {
-            "min_free_mib": snapshots.MIN_FREE_MIB if asked.include_busy else None,
-            "timeout": asked.timeout,
-        }
+    def load(name: str, args: dict[str, Any]) -> Any:
         operator.working(name, f"{name}: starting" if name == "burn" else "full level")
         return host.call(
             f"gpu.loads.{name}",
             {**args, "only": sound},
-            limit=limit,
+            limit=args["seconds"] + 3 * asked.timeout
+            if name == "burn"
+            else (len(sound) + 11) * asked.timeout,
             progress=lambda text: operator.working(name, text),
         )
 
-    results = []
-    if asked.level == "full":
-        results.append(load("full", (len(sound) + 11) * asked.timeout, environment=wishes.named_env))
-    if asked.burn:
-        results.append(load("burn", asked.burn + 3 * asked.timeout, seconds=asked.burn))
+    sections["loads"] = {"results": [load(*call) for call in snapshots.load_calls(wishes).items()]}
     # The load is what brings out ECC errors and Xids, so read again.
-    after = parse(sections | snapshots.gather(host, readings))
-    return replace(after, loads=parse_loads(*results))
+    return parse(sections | snapshots.gather(host, snapshots.health_sections(asked.timeout)))
 
 
 def _from_nvidia_smi_alone(host: Host, timeout: float) -> Facts:

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from gpuboot import snapshots
 from gpuboot.checking import examine
 from gpuboot.checks import run_checks
+from gpuboot.checks.drift import drift
+from gpuboot.checks.outliers import outliers
 from gpuboot.errors import NoVerdict, UsageError
-from gpuboot.facts import Facts, parse
+from gpuboot.facts import Facts
 from gpuboot.facts.nvidia_smi import Smi
-from gpuboot.facts.pasted import facts_in, read_pasted
+from gpuboot.facts.pasted import facts_in
 from gpuboot.facts.python import Environment
 from gpuboot.fleet import only_host, over_hosts
 from gpuboot.host import Host
 from gpuboot.interaction import Operator
-from gpuboot.report import HostReport
+from gpuboot.report import Finding, HostReport, Skipped
+from gpuboot.saved import Saved, over_files
 from gpuboot.settings import Access, Wishes
-from gpuboot.textfile import read_text
-
-_ASK_THE_HOST = "`gpuboot doctor HOST` looks at the host itself."
+from gpuboot.textfile import file_name_for, make_folder, require_writable, write_text
 
 
 class UnknownText(NoVerdict):
@@ -36,24 +37,27 @@ def setup(
     access: Access,
     dry_run: bool,
     operator: Operator,
+    save_lock: str | None = None,
 ) -> list[HostReport]:
     from gpuboot.runner import loop
 
     if files and not dry_run:
         raise UsageError("--from gives a plan, and cannot change a host.", "Add --dry-run.")
-    wishes = anchored(wishes, hosts or files)
+    if save_lock and dry_run:
+        raise UsageError("--save-lock records what is installed and proven, so it cannot go with --dry-run.")
+    if save_lock:
+        require_writable(save_lock)
+    names = [] if files else access.inventory.select(hosts)
+    wishes = anchored(wishes, names or files)
     goal = loop.Goal(wishes)
 
-    def live(host: Host, report: HostReport) -> None:
+    def live(host: Host, report: HostReport, operator: Operator) -> None:
         run = loop.Setup(host, goal, access.sudo_password, operator, report)
         run.preview() if dry_run else run.run()
-        if report.status == "fail":
-            from gpuboot.diagnosis.explaining import explain
+        _explain(host, wishes, report)
 
-            explain(host, wishes, report)
-
-    def saved(text: str, report: HostReport) -> None:
-        facts = _facts_in(text, report.host)
+    def saved(file: Saved, report: HostReport) -> None:
+        facts = file.facts
         if facts.pasted:
             raise UsageError(
                 f"{report.host} is not a snapshot.", "A plan needs the JSON that `gpuboot snapshot` writes."
@@ -66,37 +70,74 @@ def setup(
         )
         loop.dry_run(replace(goal.on(facts), no_root=no_root), operator, report)
 
-    return _over_files(files, hosts, saved, operator) if files else over_hosts(hosts, access, live, operator)
+    reports = over_files(files, hosts, saved) if files else over_hosts(names, access, live, operator)
+    if save_lock:
+        _save_lock(save_lock, reports, operator)
+    return _shown(reports, operator)
+
+
+def _save_lock(path: str, reports: list[HostReport], operator: Operator) -> None:
+    """Of the first host that is ready. The others are held against it."""
+    ready = [report for report in reports if report.ready and report.versions and report.facts]
+    if not ready:
+        operator.say(f"No host is ready, so {path} was not written.")
+        return
+    lock = ready[0].versions
+    assert lock
+    write_text(path, lock.text())
+    operator.say(f"Wrote {path}, from {ready[0].host}.")
+    for report in ready:
+        assert report.facts
+        environments = (report.facts.environment, *report.facts.other_environments)
+        used = next((each for each in environments if each and each.path == report.environment), None)
+        found = drift(lock, report.facts, used)
+        report.add(replace(each, severity="warn") if isinstance(each, Finding) else each for each in found)
+        if used and used.from_urls:
+            summary = f"The lock lacks what came from a URL or a folder: {', '.join(used.from_urls)}."
+            report.add(
+                [Finding("lock-incomplete", "warn", summary, fix="Install those after `setup --lock`.")]
+            )
 
 
 def check(
     hosts: Sequence[str], files: Sequence[str], wishes: Wishes, access: Access, operator: Operator
 ) -> list[HostReport]:
-    asked, wishes = wishes.check, anchored(wishes, hosts)
+    names = [] if files else access.inventory.select(hosts)
+    asked, wishes = wishes.check, anchored(wishes, names)
     if (asked.passive or files) and asked.loads_gpus:
         reason = "--from has no GPU to load" if files else "--passive makes no context"
         raise UsageError(f"{reason}, so it cannot go with --level full or --burn.")
 
+    def add(report: HostReport, result: Finding | Skipped) -> None:
+        if isinstance(result, Finding) and result.id in asked.ignore:
+            result = Skipped(result.id, "ignored on request")
+        report.add([result])
+
     def judge(facts: Facts, report: HostReport) -> None:
         report.facts, report.only_gpus = facts, asked.gpus
         report.add(run_checks(facts, asked))
+        for result in drift(wishes.lock, facts, facts.environment) if wishes.lock else ():
+            add(report, result)
 
-    def live(host: Host, report: HostReport) -> None:
+    def live(host: Host, report: HostReport, operator: Operator) -> None:
         judge(examine(host, wishes, operator, report), report)
-        if report.status == "fail":
-            from gpuboot.diagnosis.explaining import explain
+        _explain(host, wishes, report)
 
-            explain(host, wishes, report)
+    def saved(file: Saved, report: HostReport) -> None:
+        judge(file.facts, report)
+        _explain(None, wishes, report)
 
-    def saved(text: str, report: HostReport) -> None:
-        facts = _facts_in(text, report.host)
-        judge(facts, report)
-        if report.status == "fail":
-            from gpuboot.diagnosis.explaining import explain_from
+    reports = over_files(files, hosts, saved) if files else over_hosts(names, access, live, operator)
+    for report, finding in list(outliers(reports)):
+        add(report, finding)
+    return _shown(reports, operator)
 
-            explain_from(facts, wishes, report)
 
-    return _over_files(files, hosts, saved, operator) if files else over_hosts(hosts, access, live, operator)
+def _explain(host: Host | None, wishes: Wishes, report: HostReport) -> None:
+    if report.status == "fail":
+        from gpuboot.diagnosis.explaining import explain, explain_from  # which a healthy host never waits for
+
+        explain(host, wishes, report) if host else explain_from(report.facts, wishes, report)
 
 
 def doctor(
@@ -108,7 +149,7 @@ def doctor(
     dry_run: bool,
     operator: Operator,
 ) -> list[HostReport]:
-    from gpuboot.diagnosis import text as pasted
+    from gpuboot.diagnosis import text
     from gpuboot.diagnosis.visit import Visit, for_doctor, report_on
     from gpuboot.steps.plan import Situation
 
@@ -118,35 +159,53 @@ def doctor(
         )
     if dry_run and not fix:
         raise UsageError("--dry-run is about --fix; without that, doctor changes nothing.")
-    wishes = for_doctor(anchored(wishes, hosts or files))
+    names = [] if files else access.inventory.select(hosts)
+    wishes = for_doctor(anchored(wishes, names or files))
 
-    def live(host: Host, report: HostReport) -> None:
+    def live(host: Host, report: HostReport, operator: Operator) -> None:
         visit = Visit(host, wishes, access.sudo_password, operator, report)
         visit.preview() if dry_run else visit.repair() if fix else visit.examine()
 
-    def saved(text: str, report: HostReport) -> None:
-        if facts := _snapshot_in(text, report.host):
-            report_on(Situation(facts, wishes), report)
+    def saved(file: Saved, report: HostReport) -> None:
+        if file.snapshot:
+            report_on(Situation(file.snapshot, wishes), report)
             return
-        facts = facts_in(text, report.host)
+        facts = facts_in(file.text, file.name)
         report.facts = facts or Facts(Smi(installed=False), pasted=True)
-        report.add(pasted.causes(text, facts))
+        report.add(text.causes(file.text, facts))
         if not report.findings:
-            report.add_error(
-                UnknownText("This text has no sign of a cause that gpuboot knows.", _ASK_THE_HOST)
-            )
+            ask = "`gpuboot doctor HOST` looks at the host itself."
+            report.add_error(UnknownText("This text has no sign of a cause that gpuboot knows.", ask))
 
-    return _over_files(files, hosts, saved, operator) if files else over_hosts(hosts, access, live, operator)
+    return _shown(
+        over_files(files, hosts, saved) if files else over_hosts(names, access, live, operator), operator
+    )
 
 
 def snapshot(name: str | None, wishes: Wishes, access: Access, operator: Operator) -> dict[str, Any]:
-    from gpuboot.diagnosis.visit import for_doctor, survey_of
-    from gpuboot.redact import redact
-
-    wishes = for_doctor(anchored(wishes, [name] if name else []))
     with only_host(name, access, operator) as host:
-        survey = survey_of(host, wishes, access.sudo_password)
-        survey.first_look()
+        return _snapshot_of(host, anchored(wishes, [name] if name else []), access)
+
+
+def snapshots_into(
+    folder: str, names: Sequence[str], wishes: Wishes, access: Access, operator: Operator
+) -> list[HostReport]:
+    """A file for each host, named after it."""
+
+    def live(host: Host, report: HostReport, operator: Operator) -> None:
+        path = os.path.join(folder, f"{file_name_for(host.name)}.json")
+        write_text(path, snapshots.as_text(_snapshot_of(host, wishes, access)))
+
+    make_folder(folder)
+    return _shown(over_hosts(names, access, live, operator), operator)
+
+
+def _snapshot_of(host: Host, wishes: Wishes, access: Access) -> dict[str, Any]:
+    from gpuboot.agent.redact import redact
+    from gpuboot.diagnosis.visit import for_doctor, survey_of
+
+    survey = survey_of(host, for_doctor(wishes), access.sudo_password)
+    survey.first_look()
     return snapshots.document(redact(survey.sections))
 
 
@@ -159,29 +218,6 @@ def anchored(wishes: Wishes, elsewhere: Sequence[str]) -> Wishes:
     )
 
 
-def _over_files(
-    paths: Sequence[str], hosts: Sequence[str], work: Callable[[str, HostReport], None], operator: Operator
-) -> list[HostReport]:
-    if hosts:
-        raise UsageError("--from takes the place of a host.", "Give one or the other.")
-    reports = [HostReport(path) for path in paths]
-    for report in reports:
-        # A log may hold a process's name in any encoding.
-        work(read_text(report.host, errors="replace"), report)
-    for report in reports:
-        operator.show_report(report)
+def _shown(reports: list[HostReport], operator: Operator) -> list[HostReport]:
+    operator.show_reports(reports)
     return reports
-
-
-def _facts_in(text: str, path: str) -> Facts:
-    return _snapshot_in(text, path) or read_pasted(text, "Standard input" if path == "-" else path)
-
-
-def _snapshot_in(text: str, path: str) -> Facts | None:
-    sections = snapshots.sections_in(text, path)
-    try:
-        return None if sections is None else parse(sections)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise UsageError(
-            f"The snapshot {path} is damaged ({type(error).__name__}: {error}).", "Take a new one."
-        ) from None

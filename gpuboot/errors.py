@@ -51,6 +51,15 @@ class LoginRefused(NoVerdict):
     finding_id = "login-refused"
 
 
+def as_bug(error: Exception) -> NoVerdict:
+    import traceback
+    from pathlib import Path
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}, line {frame.lineno}"
+    return NoVerdict(f"gpuboot has a bug: {place}: {error!r}.", "Please report it.")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Name the nearest valid choice, or all of them when none is near."""
     valid = list(choices)

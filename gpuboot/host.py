@@ -82,12 +82,14 @@ class _Exchange:
 
 
 class Host:
-    def __init__(self, name: str, transport: Transport) -> None:
+    def __init__(self, name: str, transport: Transport, words: str = "") -> None:
         self.name = name
+        self.words = words  # that name it on a command line; none for this machine
         self.transport = transport
         # The words that make a command root's: none for root itself, None when there is no way.
         self._as_root: tuple[str, ...] | None = None
         self._password = b""
+        self.heard_at: float | None = None  # by the monotonic clock
 
     @property
     def has_root(self) -> bool:
@@ -214,10 +216,12 @@ class Host:
 
     def _waiting(self, read: Callable[[float], bytes | None]) -> bytes | None:
         try:
-            return read(SILENCE_SECONDS)
+            data = read(SILENCE_SECONDS)
         except TimeoutError:
             self.transport.close()  # which frees any thread that is stuck writing to it
             raise ConnectionLost(f"The host was silent for {SILENCE_SECONDS} s.") from None
+        self.heard_at = time.monotonic()
+        return data
 
     def run(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,8 +21,20 @@ class Operator:
     def confirm(self, question: str) -> bool:
         return False
 
-    def secret(self, prompt: str) -> str:
+    def secret(self, prompt: str, kind: str | None = None) -> str:
+        """Hosts that ask for the same `kind` may share an answer, once `secret_worked`."""
         return ""
+
+    def secret_worked(self, kind: str) -> None:
+        pass
+
+    def offer_plan(self, host: str, facts: Facts, plan: Plan, ask: bool) -> bool:
+        """Whether to go ahead."""
+        self.show_plan(host, facts, plan)
+        return not ask or self.confirm("Go ahead?")
+
+    def wait_for_turn(self) -> None:
+        """Returns when the host may be changed."""
 
     def say(self, text: str) -> None:
         pass
@@ -41,5 +54,17 @@ class Operator:
     def finished(self, step: str, summary: str, succeeded: bool, seconds: float | None) -> None:
         pass
 
-    def show_report(self, report: HostReport) -> None:
-        """One host is done."""
+    def show_output(self, host: str, line: bytes, stream: int) -> None:
+        """A line from a command that runs on many hosts."""
+
+    def show_rows(self, rows: Sequence[str]) -> None:
+        """Where each host of a fleet stands now."""
+
+    def show_step(self, host: str, summary: str, succeeded: bool, seconds: float | None) -> None:
+        """A host of a fleet has finished an action."""
+
+    def show_done(self, report: HostReport, seconds: float) -> None:
+        """A host of a fleet has finished."""
+
+    def show_reports(self, reports: Sequence[HostReport]) -> None:
+        """The result."""

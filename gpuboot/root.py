@@ -7,8 +7,8 @@ from gpuboot.host import Host
 from gpuboot.interaction import Operator
 
 _PASSWORD_TRIES = 3
-_ASK_AN_ADMINISTRATOR = "Run setup as a user who may use sudo, or --skip those steps."
-_PASS_THE_FILE = "Run setup in a terminal, pass --sudo-password-file, or log in as a user with more rights."
+_ASK_AN_ADMINISTRATOR = "Run this as a user who may use sudo, or --skip those steps of setup."
+_PASS_THE_FILE = "Run this in a terminal, pass --sudo-password-file, or log in as a user with more rights."
 
 
 class WayToRoot:
@@ -36,10 +36,11 @@ class WayToRoot:
     def ask(self, operator: Operator, user: str) -> bool:
         for _ in range(_PASSWORD_TRIES):
             password = operator.secret(
-                f"sudo password for {user} on {self._host.name} (empty: go on without root)"
+                f"sudo password for {user} on {self._host.name} (empty: go on without root)", f"sudo {user}"
             )
             refusal = self._host.try_sudo_password(password) if password else "no sudo password was given"
             if refusal is None:
+                operator.secret_worked(f"sudo {user}")
                 self.obstacle = None
                 return True
             self.obstacle = (

@@ -9,6 +9,8 @@ from gpuboot.compat.drivers import DriverVersion
 from gpuboot.compat.expectation import Expectation
 from gpuboot.compat.gpus import Gpu
 from gpuboot.compat.wishes import TorchWish
+from gpuboot.inventory import Inventory
+from gpuboot.lock import Lock
 
 DEFAULT_ENVIRONMENT = "~/.gpuboot/env"
 TENSORFLOW_ENVIRONMENT = "~/.gpuboot/tensorflow"
@@ -21,7 +23,7 @@ STEPS = ("driver", "hold", "fabric-manager", "toolkit", "docker", "compiler", "t
 
 @dataclass(frozen=True)
 class Access:
-    """How to get into a host."""
+    """Which hosts there are, how to get into them, and how many at a time."""
 
     identity: tuple[str, ...] = ()
     port: int | None = None
@@ -29,6 +31,9 @@ class Access:
     accept_new_host_key: bool = False
     ssh_password: str | None = field(default=None, repr=False)
     sudo_password: str | None = field(default=None, repr=False)
+    inventory: Inventory = field(default_factory=Inventory)
+    parallel: int = 32
+    canary: int = 0
 
 
 @dataclass(frozen=True)
@@ -107,6 +112,7 @@ class Wishes:
     requirements: tuple[str, ...] = ()  # files
     lists_trusted: bool = True  # False if a gpuboot.yaml that the user did not name brought them in
     devel: bool = False
+    lock: Lock | None = None
     sources: Sources = Sources()
     proxy: str | None = field(default=None, repr=False)
     config_file: str | None = None

@@ -10,7 +10,6 @@ from datetime import datetime, timezone
 from typing import Any
 
 from gpuboot import __version__
-from gpuboot.errors import UsageError
 from gpuboot.facts.activity import WORK_PATTERNS
 from gpuboot.facts.apt import WATCHED_FILES
 from gpuboot.host import Host
@@ -92,6 +91,34 @@ def setup_sections(wishes: Wishes, packages: Sequence[str]) -> dict[str, Section
     }
 
 
+def version_sections(environment: str | None) -> dict[str, Section]:
+    """What a lock is held against."""
+    known = setup_sections(Wishes(), ())
+    return {
+        **{name: known[name] for name in ("modules", "apt", "docker")},
+        "environment": Section("sections.environment.in_use", {"asked": environment}),
+    }
+
+
+def check_sections(wishes: Wishes, with_versions: bool) -> dict[str, Section]:
+    asked = wishes.check
+    return {
+        **health_sections(asked.timeout),
+        **({} if asked.passive else matmul_section(asked.timeout, sorted(asked.gpus) or None)),
+        **(version_sections(wishes.named_env) if with_versions else {}),
+    }
+
+
+def load_calls(wishes: Wishes) -> dict[str, dict[str, Any]]:
+    """The arguments of the full level and the burn, less the GPUs to load."""
+    asked = wishes.check
+    common = {"min_free_mib": MIN_FREE_MIB if asked.include_busy else None, "timeout": asked.timeout}
+    return {
+        **({"full": {**common, "environment": wishes.named_env}} if asked.level == "full" else {}),
+        **({"burn": {**common, "seconds": asked.burn}} if asked.burn else {}),
+    }
+
+
 def driver_sections(is_local: bool) -> dict[str, Section]:
     """What tells why the driver, CUDA or Docker fails. None of them makes a context."""
     # Here the user's shell has started us, so we have its variables already.
@@ -121,6 +148,12 @@ def doctor_sections(wishes: Wishes, is_local: bool) -> dict[str, Section]:
     }
 
 
+def as_request(wanted: dict[str, Section]) -> dict[str, Any]:
+    return {
+        name: {"call": each.call, "args": each.args, "limit": each.limit} for name, each in wanted.items()
+    }
+
+
 def gather(host: Host, wanted: dict[str, Section]) -> Sections:
     """One remote command, or two side by side when some sections go through sudo."""
     through_sudo = host.has_root and not host.logged_in_as_root
@@ -129,9 +162,10 @@ def gather(host: Host, wanted: dict[str, Section]) -> Sections:
         chosen = {name: each for name, each in wanted.items() if (each.wants_root and through_sudo) == root}
         if not chosen:
             return {}
-        request = {name: {"call": s.call, "args": s.args, "limit": s.limit} for name, s in chosen.items()}
         limit = max(section.limit for section in chosen.values()) + 15
-        gathered: Sections = host.call("collect.gather", {"sections": request}, limit=limit, root=root)
+        gathered: Sections = host.call(
+            "collect.gather", {"sections": as_request(chosen)}, limit=limit, root=root
+        )
         return gathered
 
     pool = ThreadPoolExecutor(1)
@@ -151,19 +185,5 @@ def document(sections: Sections) -> dict[str, Any]:
     return {"gpuboot_snapshot": FORMAT_VERSION, "gpuboot": __version__, "taken": taken, "sections": sections}
 
 
-def sections_in(text: str, path: str) -> Sections | None:
-    """None if the text is not meant as a snapshot."""
-    if '"gpuboot_snapshot"' not in text:
-        return None
-    try:
-        data = json.loads(text)
-        version, sections = data["gpuboot_snapshot"], data.get("sections")
-    except (ValueError, RecursionError, LookupError, TypeError):
-        raise UsageError(
-            f"The snapshot {path} is damaged: it is not whole JSON.", "Take a new one."
-        ) from None
-    if version != FORMAT_VERSION:
-        raise UsageError(f"{path} is a snapshot in format {version}.", "Upgrade gpuboot to read it.")
-    if not isinstance(sections, dict) or "system" not in sections:
-        raise UsageError(f"The snapshot {path} lacks its 'system' section.", "Take a new one.")
-    return sections
+def as_text(snapshot: dict[str, Any]) -> str:
+    return json.dumps(snapshot, indent=1) + "\n"

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import quote
 
 from gpuboot.errors import UsageError
 
@@ -42,6 +43,18 @@ def require_writable(path: str) -> None:
     folder = os.path.dirname(os.path.realpath(path))
     if os.path.isdir(path) or not (os.path.exists(path) or os.access(folder, os.W_OK)):
         raise UsageError(f"Cannot write {path}: it is a folder, or its folder is missing or not writable.")
+
+
+def make_folder(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot make the folder {path}: {error.strerror}.") from None
+
+
+def file_name_for(host: str) -> str:
+    """One that every system allows, and that no other host has."""
+    return quote(host, safe="@")
 
 
 def write_text(path: str, text: str) -> None:

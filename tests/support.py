@@ -93,7 +93,7 @@ class Dialogue:
         self._terminal, far_end = pty.openpty()
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), far_end)
         environment = {**os.environ, "TERM": "xterm", "COLUMNS": "200"}
-        self._process = subprocess.Popen(["setsid", "--ctty", *map(str, argv)], env=environment, **streams)
+        self.process = subprocess.Popen(["setsid", "--ctty", *map(str, argv)], env=environment, **streams)
         os.close(far_end)
         self._output, self._answered = b"", 0
 
@@ -101,8 +101,8 @@ class Dialogue:
         return self
 
     def __exit__(self, *_):
-        self._process.kill()
-        self._process.wait()
+        self.process.kill()
+        self.process.wait()
         os.close(self._terminal)
 
     @property
@@ -130,4 +130,4 @@ class Dialogue:
     def finish(self):
         while self._read():
             pass
-        return self._process.wait()
+        return self.process.wait()

@@ -1,7 +1,7 @@
 import json
 
+from gpuboot.agent.redact import redact
 from gpuboot.facts import parse
-from gpuboot.redact import redact
 from tests.hosts import H100, Host, keys, ran
 from tests.support import FIXTURES
 
@@ -33,6 +33,10 @@ def test_secrets_go_and_the_plan_stays():
     host.set("pip", settings={"index-url": "https://me:SECRET@10.1.2.3/simple?token=SECRET"})
     host.sections["apt"]["sources"]["/etc/apt/sources.list.d/x.list"] = (
         "deb https://SECRET@a.example/ noble main # SECRET"
+    )
+    host.sections["pip"]["settings"]["extra-index-url"] = "https://urm.nvidia.com/t/SECRET/simple"
+    host.set("system", people=["SECRET2"]).set(
+        "cuda", library_folder="/mnt/home/SECRET3:/scratch/SECRET2_build"
     )
     plan = keys(host.plan())
 

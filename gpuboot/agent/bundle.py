@@ -36,6 +36,10 @@ def _packed() -> tuple[bytes, dict[str, str]]:
     return MARK + base64.b64encode(zlib.compress(json.dumps(files).encode())) + b"\n", files
 
 
+def line() -> bytes:
+    return _packed()[0]
+
+
 def read(name: str) -> str:
     return _packed()[1][name]
 

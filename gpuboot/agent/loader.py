@@ -32,7 +32,11 @@ class MemoryImporter:
         exec(compile(self.files[file], f"agent/{file}", "exec"), module.__dict__)
 
 
-def start(line: bytes, files: dict[str, str]) -> None:
+def load(line: bytes, files: dict[str, str], module: str) -> ModuleType:
     sys.meta_path.insert(0, MemoryImporter(files))
     vars(importlib.import_module(f"{PACKAGE}.bundle"))["received"] = (line, files)
-    importlib.import_module(f"{PACKAGE}.serve").serve()
+    return importlib.import_module(f"{PACKAGE}.{module}")
+
+
+def start(line: bytes, files: dict[str, str]) -> None:
+    load(line, files, "serve").serve()

@@ -16,10 +16,8 @@ def scrub(text: str) -> str:
 
 
 def masked(text: str) -> str:
-    """Also without what may be a token in a URL's path. For text that quotes a private repository."""
-    for token in path_tokens(" ".join(re.findall(r"(?<=://)\S+", text))):
-        text = text if re.fullmatch("[a-z-]+", token) else text.replace(token, "***")
-    return scrub(text)
+    """For what apt says of its sources: a private one may have a token anywhere in its path, or on its line."""
+    return re.sub(r"(?<=Type )'[^']*'", "'***'", re.sub(r"(://[^/\s]+/)\S+", r"\1...", scrub(text)))
 
 
 def path_tokens(text: str) -> list[str]:

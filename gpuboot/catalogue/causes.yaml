@@ -15,7 +15,7 @@ Kernel module:
         - "nvidia-smi'?: (command )?not found|command '?nvidia-smi'? not found|command not found: nvidia-smi"
         - no such file or directory.{1,4}nvidia-smi
       4: ['libcuda\.so(\.1)?: cannot open shared', "couldn.t find libnvidia-ml", 'libnvidia-ml\.so(\.1)?: cannot open']
-      2: ['driver not loaded', 'cuda\.is_available\(\) (is|returns) false', "couldn.t communicate with the nvidia driver"]
+      2: ['(nvml|nvidia)[^.]{0,40}driver (is )?not loaded', 'cuda\.is_available\(\) (is|returns) false', "couldn.t communicate with the nvidia driver"]
   module-missing-for-kernel:
     symptom: "`NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver`, after a reboot"
     cause: The kernel was upgraded, and has no NVIDIA module. As a warning, that is so of the kernel that boots next.
@@ -25,10 +25,12 @@ Kernel module:
       9:
         - module nvidia\S* not found
         - bad return status for module build.{0,200}nvidia|nvidia.{0,400}bad return status for module build
+        - nvidia kernel module (not found|missing)|dkms module .nvidia\S* failed to build
         - kernel headers for kernel \S+ cannot be found
         - "nvidia\\S*: (exec format error|invalid module format|disagrees about version|version magic)"
       7: ["couldn.t communicate with the nvidia driver"]
-      6: ['driver not loaded', 'nvml_error_driver_not_loaded', '/proc/driver/nvidia/version:? (does not exist|no such)']
+      5: ['unable to load the kernel module .nvidia']
+      6: ['(nvml|nvidia)[^.]{0,40}driver (is )?not loaded', 'nvml_error_driver_not_loaded', '/proc/driver/nvidia/version:? (does not exist|no such)']
       3: ['found no nvidia driver', 'no cuda.capable device is detected', 'cuda_error_no_device']
   secure-boot-unsigned-module:
     symptom: "`Key was rejected by service`, or the same words from nvidia-smi"
@@ -43,7 +45,8 @@ Kernel module:
         - not signed by a key that is trusted
       7: ["could not insert .nvidia\\S*: operation not permitted"]
       6: ["couldn.t communicate with the nvidia driver"]
-      4: ['driver not loaded', 'nvml_error_driver_not_loaded']
+      5: ['unable to load the kernel module .nvidia']
+      4: ['(nvml|nvidia)[^.]{0,40}driver (is )?not loaded', 'nvml_error_driver_not_loaded']
   other-driver-holds-gpu:
     symptom: "`The NVIDIA probe routine was not called`, or `is already bound to`"
     cause: nouveau, nova or vfio-pci took the GPU first.
@@ -51,12 +54,13 @@ Kernel module:
     fix: Blacklist it in /etc/modprobe.d, run `update-initramfs -u`, and reboot.
     signs:
       9:
-        - probe routine was not called|is already bound to \S+
+        - probe routine was not called|gpu \S+ is already bound to \S+
         - nouveau kernel driver is currently in use
         - "kernel driver in use: (nouveau|nova\\S*|vfio-pci)"
       8: ['(nouveau|nova.?core) [0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d']
       6: ['no nvidia devices probed', "could not insert .nvidia\\S*: no such device", 'module load error: no such device']
-      4: ["couldn.t communicate with the nvidia driver", 'no devices were found']
+      5: ['unable to load the kernel module .nvidia', 'falling back to nouveau']
+      4: ["couldn.t communicate with the nvidia driver", '(?<!error: )no devices were found']
   needs-open-kernel-module:
     symptom: "`No devices were found` on Blackwell or Grace Hopper"
     cause: This GPU works only with the open kernel modules.
@@ -65,7 +69,7 @@ Kernel module:
     hint: 'rtx ?50\d0|blackwell|\bg?b[123]00?\b|gh200|rtx pro|xid \S+ 169\b'
     signs:
       9: ['requires use of the nvidia open', 'requires the (nvidia )?open kernel mod']
-      7: ['no devices were found']
+      7: ['(?<!error: )no devices were found']
       6: ['rminitadapter failed']
   open-module-on-old-gpu:
     symptom: "`does not include the required GPU System Processor`"
@@ -76,7 +80,7 @@ Kernel module:
     signs:
       9: ['not include the required gpu', 'not supported by open nvidia\.ko', 'gpu system processor \(gsp\)']
       4: ["could not insert .nvidia\\S*: no such device"]
-      2: ['no devices were found']
+      2: ['(?<!error: )no devices were found']
   gpu-unsupported-by-driver:
     symptom: "`supported through the NVIDIA 580.xx Legacy drivers`"
     cause: The driver's branch is too new or too old for this GPU.
@@ -88,14 +92,14 @@ Kernel module:
         - nvidia (linux graphics )?driver will ignore|is not supported by the (nvidia )?\d{3}
         - not appear to have an nvidia gpu supported by
       6: ['no nvidia (gpu|graphics adapter) found']
-      4: ["could not insert .nvidia\\S*: no such device", 'no devices were found']
+      4: ["could not insert .nvidia\\S*: no such device", '(?<!error: )no devices were found']
   module-not-loaded:
     symptom: nvidia-smi cannot communicate with the driver
-    cause: The module is installed and fits, and nothing has loaded it.
+    cause: The module is installed and fits, and nothing has loaded it. As a warning, it is blacklisted.
     tell: "`lsmod | grep nvidia` is empty, and `sudo modprobe nvidia` works."
     fix: Run `sudo modprobe nvidia`, and take out any `blacklist nvidia`.
     signs:
-      5: ["couldn.t communicate with the nvidia driver", 'driver not loaded']
+      5: ["couldn.t communicate with the nvidia driver", '(nvml|nvidia)[^.]{0,40}driver (is )?not loaded']
   gpu-init-failed:
     symptom: "`RmInitAdapter failed`, or `No devices were found`"
     cause: The module is loaded, and could not start the GPU.
@@ -103,7 +107,7 @@ Kernel module:
     fix: Power-cycle the machine. If it comes again, check power, seating and the firmware's Above 4G Decoding.
     signs:
       7: ['rminitadapter failed', 'pci i/o region assigned to your nvidia device is invalid']
-      5: ['no devices were found']
+      5: ['(?<!error: )no devices were found']
 
 Driver libraries:
   driver-library-mismatch:
@@ -113,7 +117,7 @@ Driver libraries:
     fix: Reboot. `gpuboot setup --only hold` keeps unattended upgrades from doing it again.
     signs:
       9: ['api mismatch: the client', 'kernel version \S+ does not match dso version']
-      8: ['driver/library version mismatch', 'lib_rm_version_mismatch', 'librmversionmismatch']
+      8: ['driver ?/ ?library version mismatch', 'lib_rm_version_mismatch', 'librmversionmismatch']
       6: ['unsupported display driver ?/ ?cuda driver combination', 'system_driver_mismatch']
       5: ['forward compatibility was attempted', 'compat_not_supported_on_device']
   ssh-session-lacks-driver-env:
@@ -123,7 +127,7 @@ Driver libraries:
     fix: Add /usr/lib64-nvidia (Colab) or /usr/lib/wsl/lib to LD_LIBRARY_PATH, and nvidia-smi's folder to PATH.
     hint: 'colab|kaggle|\bwsl|/content\b|lib64-nvidia'
     signs:
-      5.6: ['driver/library version mismatch']
+      5.6: ['driver ?/ ?library version mismatch']
       5:
         - "nvidia-smi'?: (command )?not found|command '?nvidia-smi'? not found|command not found: nvidia-smi"
         - couldn.t find libnvidia-ml
@@ -143,7 +147,7 @@ Driver libraries:
       2: ['driver version is insufficient']
   libcuda-shadowed:
     symptom: CUDA error 803 or 804 on a host whose nvidia-smi works
-    cause: A compatibility or leftover libcuda comes before the driver's.
+    cause: A compatibility or leftover libcuda or NVML comes before the driver's.
     tell: "`echo $LD_LIBRARY_PATH` or `ldconfig -p | grep libcuda` has a compat folder, and this is no container."
     fix: Take that folder off LD_LIBRARY_PATH, or out of /etc/ld.so.conf.d.
     signs:
@@ -164,7 +168,7 @@ Fabric Manager:
     fix: Install Fabric Manager in the driver's exact version, and start it.
     signs:
       9: ['nvidia-fabricmanager\.service (could not be found|not found|does not exist)']
-      8: ['system not yet initiali[sz]ed', 'system_?not_?ready', '(error|cuda failure|cuinit)\W{1,3}802\b']
+      8: ['system not yet initiali[sz]ed', 'system_?not_?ready', '(cuda.{0,20}|cuinit)\W{1,3}802\b']
   fabric-manager-version-mismatch:
     symptom: "`interface version … don't match with driver version`"
     cause: Fabric Manager works only with the driver of its exact version.
@@ -173,8 +177,7 @@ Fabric Manager:
     signs:
       9: ["interface version \\S+ do(es)? ?n.t match", 'update with matching nvidia driver package']
       6:
-        - system not yet initiali[sz]ed|system_?not_?ready|(error|cuda failure|cuinit)\W{1,3}802\b
-        - failed to start .{0,40}fabric ?manager|nvidia-fabricmanager\.service.{0,20}failed
+        - system not yet initiali[sz]ed|system_?not_?ready|(cuda.{0,20}|cuinit)\W{1,3}802\b
   fabric-manager-drift:
     symptom: None yet
     cause: Nothing ties Fabric Manager's package to the driver's, so an upgrade can move them apart.
@@ -192,6 +195,7 @@ CUDA:
         - cuda unknown error|\bcuda_error_unknown|cudaerrorunknown
         - 'cuda (runtime |driver |init )?(error|failure)\W{1,3}(999|30\b|unknown error)|cu(da)?init\S*.{0,30}\b999\b'
         - '(initialize cuda|cudagetdevicecount\S*( failed)?)\W{1,3}unknown error|error\W{1,3}999\W{1,4}unknown'
+      4: ['(suspend|resum|hibernat).{0,500}unspecified launch failure', 'unspecified launch failure.{0,500}(suspend|resum)']
   uvm-not-loaded:
     symptom: The same, since the boot
     cause: The nvidia_uvm module is not loaded, and this user cannot load it.
@@ -276,7 +280,7 @@ Docker:
     fix: Take an image with an older CUDA, or upgrade the driver.
     signs:
       9: ['unsatisfied condition: (cuda|driver|brand)', 'container was built for nvidia driver release']
-      8: ['forward compatibility was attempted', 'compat_?not_?supported_?on_?device', 'error\W{1,3}804\b']
+      8: ['forward compatibility was attempted', 'compat_?not_?supported_?on_?device', '(cuda.{0,20}|cuinit)\W{1,3}804\b']
       5: ['driver version is insufficient']
   container-loads-wrong-libcuda:
     symptom: "CUDA error 803, `unsupported display driver / cuda driver combination`, in a container"
@@ -284,9 +288,9 @@ Docker:
     tell: CUDA works on the host, and `ldconfig -p | grep libcuda` in the container has a compat folder first.
     fix: Take the compat folder out of the image's /etc/ld.so.conf.d and LD_LIBRARY_PATH, or use `--gpus all`.
     signs:
-      8: ['unsupported display driver ?/ ?cuda driver combination', 'system_?driver_?mismatch', 'error\W{1,3}803\b']
+      8: ['unsupported display driver ?/ ?cuda driver combination', 'system_?driver_?mismatch', '(cuda.{0,20}|cuinit)\W{1,3}803\b']
       5: ['forward compatibility was attempted']
-      3: ['driver/library version mismatch']
+      3: ['driver ?/ ?library version mismatch']
   cdi-spec-stale:
     symptom: "`unresolvable CDI devices`, or a container that cannot mount an old driver's library"
     cause: A CDI spec describes an earlier driver.
@@ -405,7 +409,7 @@ PyTorch:
     signs:
       9: ['with cuda capability sm_\d+a? is not compatible', 'which is of cuda capability \d+\.\d']
       5.5: ['no kernel image is available', 'no_binary_for_gpu|nokernelimage', "sm_\\d+a?. is not defined for option"]
-      4: ['invalid device function']
+      4: ['cuda.{0,30}invalid device function']
   torch-dropped-old-gpu:
     symptom: "`no kernel image is available`, on an old card"
     cause: This PyTorch build has dropped the GPU's generation.
@@ -436,7 +440,7 @@ PyTorch:
         - 'operator torchvision::\w+ does not exist|no such operator torchvision::'
         - pytorch and torchvision were compiled with different|couldn.t load custom c\+\+ ops
         - could not run .torchvision::\w+. with arguments from
-        - 'torchvision/\S+\.so: undefined symbol|torchvision \S+ requires torch==\S+ but you have'
+        - 'torchvision/\S+\.so: undefined symbol|torchvision \S+ (requires|has requirement) torch[=<>]\S+ but you'
       7: ["partially initialized module .torchvision.", 'failed to load image python extension']
   torchaudio-mismatch:
     symptom: An undefined symbol at `import torchaudio`
@@ -456,8 +460,9 @@ Resources:
       9:
         - 'out of shared memory\. please try to raise|insufficient shared memory|killed by signal: bus error'
         - unable to (write to file|allocate shared memory\S* for file) </torch_
+        - shared memory segment \S*nccl|nccl warn call to posix_fallocate failed
         - (creating|extend|allocate) (shared memory segment )?/dev/shm/nccl|/dev/shm.{0,80}no space left
-      5: ['bus error', 'dataloader worker \(pid.{0,60}exited unexpectedly']
+      5: ['bus error \(core dumped|fatal python error: bus error', 'dataloader worker \(pid.{0,60}exited unexpectedly']
   disk-full:
     symptom: "`No space left on device`"
     cause: A disk has no room for this install, image or file.

@@ -155,3 +155,41 @@ Images:
     symptom: No archive
     cause: The file could not be written.
     fix: Check the folder and its free space.
+
+Fleets:
+  driver-outlier:
+    symptom: Another driver than most hosts with the same GPU
+    cause: It was set up or upgraded at another time.
+    fix: Bring them to one version; a lock file keeps them there.
+  gpu-count-outlier:
+    symptom: 7 GPUs where the others have 8
+    cause: One has left the bus before the boot.
+    fix: Power-cycle the machine, and report it.
+  link-outlier:
+    symptom: Fewer PCIe lanes or NVLinks, or an older slot, than the fleet's usual
+    cause: The slot, the riser or a link.
+    fix: Reseat the card or its riser.
+  speed-outlier:
+    symptom: A figure well under the fleet's median
+    cause: Low clocks, or a weak card or link.
+    fix: Check its clocks, power limit, cooling and slot.
+  lock-drift:
+    symptom: Other versions than the lock's
+    cause: Something was installed or upgraded since.
+    fix: Run `setup --lock`, or save a new lock.
+  lock-incomplete:
+    symptom: A saved lock lacks some packages
+    cause: They came from a URL or a folder, and have no version in an index.
+    fix: Install them after `setup --lock`.
+  not-started:
+    symptom: A host was left unchanged
+    cause: A canary failed.
+    fix: Mend that host or leave it out, and run the command again.
+  interrupted:
+    symptom: A host was not finished
+    cause: Ctrl-C. The finding says where it stands.
+    fix: Run the command again.
+  unreadable-file:
+    symptom: One of many files has no verdict
+    cause: It is empty or damaged, as when its node died.
+    fix: Run the probe there again.

@@ -22,7 +22,7 @@ _TESTS = {
 }
 # The finding's id; then the shares of the reference, and of the siblings' median, below which to
 # warn and to fail. Healthy cards reach about 0.85 of their memory's peak and 0.8 of their matmul's.
-_LIMITS = {
+LIMITS = {
     "memory_gb_s": ("slow-memory", (0.6, 0.4), (0.85, 0.6)),
     "matmul_tflops": ("slow-matmul", (0.5, 0.25), (0.85, 0.6)),
     "burn_tflops": ("slow-burn", (0, 0), (0.85, 0.6)),
@@ -111,7 +111,7 @@ def figures(facts: Facts) -> Iterator[Figure | Finding]:
             yield Figure(
                 run.gpu, name, round(value, 1), round(reference.value, 1) if reference else None, method
             )
-            id, of_reference, of_siblings = _LIMITS[name]
+            id, of_reference, of_siblings = LIMITS[name]
             others = [
                 each.figures[name]
                 for each in facts.loads.runs

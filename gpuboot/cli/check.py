@@ -5,31 +5,41 @@ from typing import Any
 import click
 
 from gpuboot.cli import options
+from gpuboot.cli.completion import PATH, one_of
+
+gathering = options.several(
+    click.option(
+        "--level",
+        metavar="quick|full",
+        shell_complete=one_of("quick, full"),
+        help="full adds a memory test, bandwidth, throughput and NCCL.  [default: quick]",
+    ),
+    click.option("--burn", metavar="DURATION", help="Hold a verified tensor-core load, such as 10m."),
+    click.option("--gpus", metavar="0,3", help="Only these GPUs, as nvidia-smi numbers them."),
+    options.switch("--passive", "Only read: make no context and run no matmul."),
+    options.switch("--include-busy", "Run the full level and the burn on GPUs that are in use too."),
+    click.option(
+        "--timeout",
+        metavar="DURATION",
+        help="The limit for nvidia-smi, and for each test of a GPU.  [default: 60s]",
+    ),
+)
 
 
 @click.command(short_help="Are the GPUs healthy, and do they compute?")
-@click.argument("hosts", nargs=-1, metavar="[HOST]...")
-@click.option(
-    "--level",
-    metavar="quick|full",
-    help="full adds a memory test, bandwidth, throughput and NCCL.  [default: quick]",
-)
-@click.option("--burn", metavar="DURATION", help="Hold a verified tensor-core load, such as 10m.")
+@options.hosts
+@gathering
 @click.option("--expect", metavar="8xH100", help="Fail on fewer or other cards.")
-@click.option("--gpus", metavar="0,3", help="Only these GPUs, as nvidia-smi numbers them.")
-@options.switch("--passive", "Only read: make no context and run no matmul.")
-@options.switch("--include-busy", "Run the full level and the burn on GPUs that are in use too.")
 @click.option("--since", metavar="DURATION", help="Only kernel log events of this recent time, such as 1h.")
 @click.option("--ignore", multiple=True, metavar="ID", help="Do not count this finding.")
-@click.option(
-    "--timeout",
-    metavar="DURATION",
-    help="The limit for nvidia-smi, and for each test of a GPU.  [default: 60s]",
-)
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing for a host that is OK.")
-@click.option("--prometheus", metavar="FILE", help="Write metrics for node_exporter's textfile collector.")
-@click.option("--html", metavar="FILE", help="Write the report as one self-contained page.")
-@options.files("Read a snapshot, nvidia-smi's output or a kernel log")
+@click.option(
+    "--prometheus", metavar="FILE", type=PATH, help="Write metrics for node_exporter's textfile collector."
+)
+@click.option("--html", metavar="FILE", type=PATH, help="Write the report as one self-contained page.")
+@options.files("Read a snapshot, a folder of them, nvidia-smi's output or a kernel log")
+@click.option("--lock", metavar="FILE", type=PATH, help="Report where the host differs from this lock file.")
+@options.many
 @options.as_json
 @options.strict
 @options.current_env
@@ -55,11 +65,12 @@ def check(
     from gpuboot.report.terminal import check_lines
     from gpuboot.textfile import require_writable, write_text
 
+    summary = options.summary(flags, check_lines, quiet)
     wishes, access = load(flags, config)
     for path in filter(None, (prometheus, html)):
         require_writable(path)  # now, and not after an hour's burn
     layout = None if as_json else lambda host: () if quiet and host.status == "ok" else check_lines(host)
-    with Terminal(layout, silent=quiet) as terminal:
+    with Terminal(layout, silent=quiet, summary=summary) as terminal:
         reports = commands.check(hosts, files, wishes, access, terminal)
     if prometheus:
         from gpuboot.report.prometheus import metrics

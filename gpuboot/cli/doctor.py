@@ -8,12 +8,14 @@ from gpuboot.cli import options
 
 
 @click.command(short_help="Why does it not work? Name the cause, and repair it.")
-@click.argument("hosts", nargs=-1, metavar="[HOST]...")
+@options.hosts
 @click.option("--fix", is_flag=True, help="Show the smallest repair, ask, apply it, and prove the result.")
 @click.option("--dry-run", is_flag=True, help="With --fix: show the repair and change nothing.")
 @options.consent
 @click.option("--env", metavar="FOLDER|conda:NAME", help="The environment.  [default: all that have PyTorch]")
 @options.files("Read a snapshot, or a pasted traceback, kernel log or apt output")
+@options.many
+@options.canary
 @options.as_json
 @options.strict
 @options.connection
@@ -37,7 +39,10 @@ def doctor(
     from gpuboot.config import load
     from gpuboot.report.doctor import doctor_lines
 
+    summary = options.summary(flags, doctor_lines)
     wishes, access = load(flags, config)
-    with Terminal(None if as_json else doctor_lines, plan_is_result=dry_run and not as_json) as terminal:
+    with Terminal(
+        None if as_json else doctor_lines, plan_is_result=dry_run and not as_json, summary=summary
+    ) as terminal:
         reports = commands.doctor(hosts, files, wishes, access, fix, dry_run, terminal)
     return options.conclude(reports, as_json, strict)

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from gpuboot.cli import options
+from gpuboot.cli.completion import PATH, complete_hosts
 
 _target = options.several(
     options.gpu("A GPU that the image must run on. Repeat it for several."),
@@ -31,9 +32,11 @@ def image() -> None:
 
 
 @image.command(short_help="Print a Dockerfile that runs on all the targets.")
-@click.argument("hosts", nargs=-1, metavar="[HOST]...")
+@options.hosts
 @_target
-@click.option("-o", "--output", default="-", metavar="FILE", help="Write here, not to standard output.")
+@click.option(
+    "-o", "--output", default="-", metavar="FILE", type=PATH, help="Write here, not to standard output."
+)
 @options.as_json
 @options.connection
 def render(hosts: tuple[str, ...], output: str, as_json: bool, config: str | None, **flags: Any) -> int:
@@ -56,13 +59,16 @@ def render(hosts: tuple[str, ...], output: str, as_json: bool, config: str | Non
 
 
 @image.command(short_help="Build the image with BuildKit, and prove it.")
-@click.argument("host", required=False)
+@options.hosts
+@options.many
 @_target
 @options.tag
 @click.option("--push", is_flag=True, help="After the proof, push it to the registry in its tag.")
 @_common
-def build(host: str | None, push: bool, as_json: bool, strict: bool, config: str | None, **flags: Any) -> int:
-    """Build here or on HOST, then run the image and prove a matmul in its PyTorch.
+def build(
+    hosts: tuple[str, ...], push: bool, as_json: bool, strict: bool, config: str | None, **flags: Any
+) -> int:
+    """Build here or on each HOST, then run the image and prove a matmul in its PyTorch.
 
     The image is for --gpu if that is given, and else for the GPUs of the machine that builds it.
     """
@@ -71,9 +77,10 @@ def build(host: str | None, push: bool, as_json: bool, strict: bool, config: str
     from gpuboot.image import commands
     from gpuboot.report.image import image_lines
 
+    summary = options.summary(flags, image_lines)
     wishes, access = load(flags, config)
-    with Terminal(None if as_json else image_lines) as terminal:
-        reports = commands.build(host, wishes, access, push, terminal)
+    with Terminal(None if as_json else image_lines, summary=summary) as terminal:
+        reports = commands.build(hosts, wishes, access, push, terminal)
     return options.conclude(reports, as_json, strict)
 
 
@@ -85,10 +92,15 @@ def build(host: str | None, push: bool, as_json: bool, strict: bool, config: str
     multiple=True,
     required=True,
     metavar="HOST...|FILE",
+    shell_complete=complete_hosts,
     help="Hosts, . for this machine, or a file that ends in .tar.gz or .tar.",
 )
 @click.option(
-    "--from", "origin", metavar="HOST", help="The host that has the image.  [default: this machine]"
+    "--from",
+    "origin",
+    metavar="HOST",
+    shell_complete=complete_hosts,
+    help="The host that has the image.  [default: this machine]",
 )
 @_common
 def ship(

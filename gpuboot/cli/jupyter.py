@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from gpuboot.cli import options
+from gpuboot.cli.completion import complete_hosts
 
 
 @click.command(short_help="Open JupyterLab in the host's environment.")
-@click.argument("name", required=False, metavar="[HOST]")
+@click.argument("name", required=False, metavar="[HOST]", shell_complete=complete_hosts)
 @click.option(
     "--local-port", type=click.IntRange(1, 65535), metavar="PORT", help="[default: the first free from 8888]"
 )
@@ -30,6 +31,10 @@ def jupyter(
     from gpuboot.using.jupyter import serve
 
     wishes, access = load(flags, config)
+    name, *more = access.inventory.select([name] if name else []) or [""]
+    if more:
+        raise click.UsageError("jupyter takes one host.")
+    name = name or None
     wishes = anchored(wishes, [name] if name else [])
     with Terminal(None) as terminal, fleet.only_host(name, access, terminal) as host:
         if stop:

@@ -5,6 +5,9 @@ from typing import Any
 import click
 
 from gpuboot.cli import options
+from gpuboot.cli.completion import complete_hosts
+
+FAILED = 255  # every other code may be the command's own
 
 
 class _UpToDashes(click.Command):
@@ -17,7 +20,8 @@ class _UpToDashes(click.Command):
 
 
 @click.command(cls=_UpToDashes, short_help="Run a command in the host's environment.")
-@click.argument("hosts", nargs=-1, metavar="[HOST] -- COMMAND...")
+@click.argument("hosts", nargs=-1, metavar="[HOST]... -- COMMAND...", shell_complete=complete_hosts)
+@options.many
 @click.option("-d", "--detach", is_flag=True, help="Let it outlive the connection, with its output in a log.")
 @options.folder
 @options.current_env
@@ -34,21 +38,29 @@ def run(
 ) -> int:
     """Run COMMAND in the environment that setup made, with its input, output and exit code passed through.
 
-    A failure of gpuboot's own exits with 255.
+    On several hosts it gets no input, and the highest exit code counts. A failure of gpuboot's own exits with 255.
     """
     from gpuboot import fleet
     from gpuboot.cli.terminal import Terminal
     from gpuboot.commands import anchored
     from gpuboot.config import load
     from gpuboot.report.text import safe, write
-    from gpuboot.using import running
+    from gpuboot.using import many, running
 
     argv = ctx.meta["command"]
-    if len(hosts) > 1 or not argv:
-        raise click.UsageError("Write one HOST, then --, then the command.")
+    if not argv:
+        raise click.UsageError("Write the hosts, then --, then the command.")
+    summary = options.summary(flags, quiet=True)
     wishes, access = load(flags, config)
-    environment = anchored(wishes, hosts).named_env
-    with Terminal(None) as terminal, fleet.only_host(next(iter(hosts), None), access, terminal) as host:
+    names = access.inventory.select(hosts)
+    environment = anchored(wishes, names).named_env
+    if len(names) > 1:
+        with Terminal(None, silent=True) as terminal:
+            reports = many.run(names, argv, environment, folder, detach, access, terminal)
+        for line in summary(reports):
+            write(line, err=True)
+        return max(report.output.exit_code if report.output else FAILED for report in reports)
+    with Terminal(None) as terminal, fleet.only_host(next(iter(names), None), access, terminal) as host:
         if not detach:
             return running.attached(host, argv, environment, folder, terminal)
         code, lines = running.detached(host, argv, environment, folder)

@@ -1,29 +1,46 @@
 from __future__ import annotations
 
-import json
+import os
 from typing import Any
 
 import click
 
 from gpuboot.cli import options
+from gpuboot.cli.completion import PATH
 
 
 @click.command(short_help="Save what gpuboot sees of a host, redacted.")
-@click.argument("host", required=False)
-@click.option("-o", "--output", default="-", metavar="FILE", help="Write here, not to standard output.")
+@options.hosts
+@options.many
+@click.option(
+    "-o",
+    "--output",
+    default="-",
+    metavar="FILE",
+    type=PATH,
+    help="Write here, not to standard output. For several hosts, a folder.",
+)
 @options.env
 @options.connection
 @options.sudo_password
-def snapshot(host: str | None, output: str, config: str | None, **flags: Any) -> int:
+def snapshot(hosts: tuple[str, ...], output: str, config: str | None, **flags: Any) -> int:
     """Write a redacted snapshot, for a bug report or for --from. Changes nothing."""
-    from gpuboot import commands
+    from gpuboot import commands, snapshots
     from gpuboot.cli.terminal import Terminal
     from gpuboot.config import load
     from gpuboot.textfile import write_text
 
-    with Terminal(None) as terminal:
-        document = commands.snapshot(host, *load(flags, config), terminal)
-    text = json.dumps(document, indent=1) + "\n"
+    summary = options.summary(flags)
+    wishes, access = load(flags, config)
+    names = access.inventory.select(hosts)
+    with Terminal(None, summary=summary) as terminal:
+        if len(names) > 1 or (names and os.path.isdir(output)):
+            if output == "-":
+                raise click.UsageError("Several hosts need a folder: pass -o FOLDER.")
+            return options.conclude(
+                commands.snapshots_into(output, names, wishes, access, terminal), False, False
+            )
+        text = snapshots.as_text(commands.snapshot(next(iter(names), None), wishes, access, terminal))
     if output == "-":
         click.echo(text, nl=False)
     else:

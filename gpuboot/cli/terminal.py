@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +15,7 @@ import click
 from gpuboot.facts import Facts
 from gpuboot.interaction import Operator
 from gpuboot.report import HostReport
+from gpuboot.report.fleet import done_line
 from gpuboot.report.terminal import BAD, GOOD, plan_lines
 from gpuboot.report.text import encodable, safe, styled, write
 from gpuboot.steps.plan import Plan
@@ -34,12 +36,15 @@ class Terminal(Operator):
         layout: Callable[[HostReport], Iterable[str]] | None,
         plan_is_result: bool = False,
         silent: bool = False,
+        summary: Callable[[Sequence[HostReport]], Iterable[str]] | None = None,
     ) -> None:
         # A notebook's `!` gives a terminal that cannot redraw lines, and in Jupyter nobody can type on it.
         self._has_screen = sys.stderr.isatty() and "JPY_PARENT_PID" not in os.environ
         self.interactive = bool(sys.stdin and sys.stdin.isatty() and self._has_screen)
         self._layout, self._plan_is_result = layout, plan_is_result
         self._silent = silent  # no progress
+        self._summary = summary  # in the place of `layout`, for several hosts
+        self._fleet: Sequence[str] = ()
         self._lock = threading.RLock()
         self._running: dict[str, tuple[float, str]] = {}  # by step: when it began, and its last line
         self._live: Live | None = None
@@ -55,7 +60,7 @@ class Terminal(Operator):
             self._clear()
             return self.interactive and click.confirm(safe(question), err=True)
 
-    def secret(self, prompt: str) -> str:
+    def secret(self, prompt: str, kind: str | None = None) -> str:
         with self._lock:
             self._clear()
             return str(click.prompt(safe(prompt), default="", show_default=False, hide_input=True, err=True))
@@ -92,9 +97,29 @@ class Terminal(Operator):
             took = "" if seconds is None else styled(f"  {seconds:.0f} s", dim=True)
             self._write([f"  {GOOD if succeeded else BAD} {safe(summary)}{took}"], err=True)
 
-    def show_report(self, report: HostReport) -> None:
-        self._running = {}
-        self._write(self._layout(report) if self._layout else (), err=False)
+    def show_output(self, host: str, line: bytes, stream: int) -> None:
+        self._write([f"{styled(host, dim=True)} | {safe(line.decode(errors='replace'))}"], err=stream == 2)
+
+    def show_rows(self, rows: Sequence[str]) -> None:
+        if not self._silent:
+            self._fleet = rows
+            self._draw()
+
+    def show_step(self, host: str, summary: str, succeeded: bool, seconds: float | None) -> None:
+        if not (self._silent or (self._has_screen and succeeded)):
+            self.finished(host, f"{host}: {summary}", succeeded, seconds)
+
+    def show_done(self, report: HostReport, seconds: float) -> None:
+        if not self._silent:
+            self._write([done_line(report, seconds)], err=True)
+
+    def show_reports(self, reports: Sequence[HostReport]) -> None:
+        self._running, self._fleet = {}, ()
+        if self._summary and len(reports) > 1:
+            self._write(self._summary(reports), err=False)
+            return
+        for report in reports:
+            self._write(self._layout(report) if self._layout else (), err=False)
 
     def _write(self, lines: Iterable[str], err: bool) -> None:
         with self._lock:
@@ -104,7 +129,7 @@ class Terminal(Operator):
             self._draw()
 
     def _draw(self) -> None:
-        if self._running and not self._live and self._has_screen:
+        if (self._running or self._fleet) and not self._live and self._has_screen:
             from rich.console import Console
             from rich.live import Live
 
@@ -124,6 +149,9 @@ class Terminal(Operator):
             f"  {step} {time.monotonic() - began:.0f} s  {safe(text)}"
             for step, (began, text) in self._running.items()
         ]
+        room = max(shutil.get_terminal_size().lines - 2, 2)
+        fleet = self._fleet if len(self._fleet) <= room else [*self._fleet[: room - 1], self._fleet[-1]]
+        rows += [f"  {safe(row)}".replace("\n", " ") for row in fleet]
         return Text(encodable("\n".join(rows), err=True), style="dim", no_wrap=True, overflow="crop")
 
     def _clear(self) -> None:

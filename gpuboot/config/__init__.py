@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +12,9 @@ from gpuboot.config.file import ConfigFile
 from gpuboot.config.mirrors import with_mirror
 from gpuboot.config.values import REPEATED, SINGLE
 from gpuboot.errors import UsageError
+from gpuboot.inventory import Inventory
+from gpuboot.inventory.files import read_inventory
+from gpuboot.lock import read_lock
 from gpuboot.settings import STEPS, TENSORFLOW_ENVIRONMENT, Access, CheckWishes, ImageWishes, Sources, Wishes
 
 DEFAULT_FILE = "gpuboot.yaml"
@@ -34,6 +37,8 @@ def load(flags: Mapping[str, Any], config: str | os.PathLike[str] | None) -> tup
         else:
             values[name] = SINGLE[name](str(value))
 
+    if "lock" in values:
+        _apply_lock(values, flags)
     values["env_named"], values["lists_trusted"] = "env" in values, not unasked
     if mirror := values.pop("mirror", None):
         values["sources"] = with_mirror(values.get("sources", Sources()), mirror)
@@ -49,6 +54,8 @@ def load(flags: Mapping[str, Any], config: str | os.PathLike[str] | None) -> tup
         accept_new_host_key=values.pop("accept_new_host_key", False),
         ssh_password=ssh_password,
         sudo_password=sudo_password,
+        inventory=_inventory(values.pop("inventory", ()), values.pop("groups", {}), named=config is not None),
+        **{name: values.pop(name) for name in ("parallel", "canary") if name in values},
     )
     values["gpus"] = frozenset(values.get("gpus", ()))
     check, image = _take(CheckWishes, values), _take(ImageWishes, values)
@@ -58,6 +65,29 @@ def load(flags: Mapping[str, Any], config: str | os.PathLike[str] | None) -> tup
     gpus = values.pop("gpu", ())
     wishes = Wishes(steps, check=check, image=image, named_gpus=gpus, config_file=path, **libraries, **values)
     return wishes, access
+
+
+def _inventory(files: tuple[str, ...], groups: dict[str, tuple[str, ...]], named: bool) -> Inventory:
+    listed = read_inventory(files)
+    unnamed = frozenset(() if named else groups.keys() - listed.groups.keys())
+    return replace(listed, groups={**groups, **(listed.groups if files else {})}, unnamed_groups=unnamed)
+
+
+def _apply_lock(values: dict[str, Any], flags: Mapping[str, Any]) -> None:
+    """It stands for the file's versions and libraries, which it was probably saved from."""
+    if "lock" not in flags:  # a command that has no use for it
+        del values["lock"]
+        return
+    lock = values["lock"] = read_lock(values["lock"])
+    decided = ("torch", "python", "driver", "with", "requirements", "framework", "image")
+    for name in decided:
+        if flags.get(name) or flags.get(f"{name}_"):
+            raise UsageError(f"The lock decides what --{name} would.", "Give one or the other.")
+        values.pop(name, None)
+    versions = {"torch": lock.torch, "python": lock.python, "driver": lock.driver}
+    values |= {name: SINGLE[name](version) for name, version in versions.items() if version}
+    if "tensorflow" in lock.wheels and not lock.torch:
+        values["framework"] = "tensorflow"
 
 
 def _steps(values: dict[str, Any], is_setup: bool) -> frozenset[str]:

@@ -8,8 +8,10 @@ from typing import Any
 
 from gpuboot.config.values import REPEATED, SINGLE, apt_url, fingerprint, url
 from gpuboot.errors import UsageError, suggest
+from gpuboot.inventory.ranges import expand
 from gpuboot.settings import Source, Sources
 from gpuboot.textfile import is_within, read_text
+from gpuboot.transport.destination import parse_destination
 
 FORMAT_VERSION = "1"
 APT_SOURCES = ("ubuntu", "docker", "toolkit")
@@ -21,10 +23,11 @@ _NEED_NAMED_FILE = (
     "include_busy",
     "accept_new_host_key",
     "ssh_config",
+    "inventory",
     "ssh_password_file",
     "sudo_password_file",
 )
-_SENT_PATHS = ("source", "requirements")
+_SENT_PATHS = ("source", "requirements", "lock")
 
 
 class ConfigFile:
@@ -44,7 +47,7 @@ class ConfigFile:
         except (yaml.YAMLError, RecursionError):
             raise UsageError(f"{self._path} is not a YAML file.") from None
         values: dict[str, Any] = {}
-        for name, node in self._items(root, ("version", "sources", *SINGLE, *REPEATED)):
+        for name, node in self._items(root, ("version", "sources", "groups", *SINGLE, *REPEATED)):
             if name == "version":
                 if self._value(node, str) != FORMAT_VERSION:
                     raise self._error(
@@ -55,8 +58,10 @@ class ConfigFile:
                 values[name] = Sources(
                     **{key: self._source(key, item) for key, item in self._items(node, names)}
                 )
+            elif name == "groups":
+                values[name] = self._groups(node)
             elif name in _NEED_NAMED_FILE and not self._named:
-                if self._value(node, str).lower() not in ("false", "no", "off"):
+                if node.id != "scalar" or self._value(node, str).lower() not in ("false", "no", "off"):
                     flag = f"--{name.replace('_', '-')}"
                     raise self._error(
                         node,
@@ -73,6 +78,26 @@ class ConfigFile:
             if name in _SENT_PATHS and not self._named:
                 self._require_nearby(node, values[name])
         return values
+
+    def _groups(self, node: Any) -> dict[str, tuple[str, ...]]:
+        def member(text: str) -> str:
+            for name in (each for each in expand(text) if not each.startswith(("@", "colab:"))):
+                destination = parse_destination(name)
+                plain = {option for option, _ in destination.options} <= {"User", "Port"}
+                if not (self._named or (plain and not destination.config_file)):
+                    raise UsageError(
+                        "ssh's options count only in a file that is named.", f"Pass --config {self._path}."
+                    )
+            return text
+
+        if node.id != "mapping":
+            raise self._error(node, "Expected lines of the form `name: hosts`.")
+        return {
+            self._value(key, str): tuple(
+                self._value(item, member) for item in (hosts.value if hosts.id == "sequence" else [hosts])
+            )
+            for key, hosts in node.value
+        }
 
     def _require_nearby(self, node: Any, paths: str | tuple[str, ...]) -> None:
         for path in [paths] if isinstance(paths, str) else paths:

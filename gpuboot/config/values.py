@@ -125,6 +125,12 @@ def _duration(text: str) -> float:
     return seconds
 
 
+def _count(text: str) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,5}", text):
+        raise UsageError(f"'{text}' is not a number of hosts.", "Give a whole number from 1 on.")
+    return int(text)
+
+
 def _gpu_indexes(text: str) -> list[int]:
     spans = [re.fullmatch(r"([0-9]{1,3})(?:-([0-9]{1,3}))?", part.strip()) for part in text.split(",")]
     found = [range(int(span[1]), int(span[2] or span[1]) + 1) if span else () for span in spans]
@@ -218,6 +224,9 @@ SINGLE: dict[str, Callable[[str], Any]] = {
     "slim": _boolean,
     "healthcheck": _boolean,
     "platform": _platform,
+    "parallel": _count,
+    "canary": _count,
+    "lock": os.path.expanduser,
 }
 REPEATED: dict[str, Callable[[str], list[Any]]] = {
     "gpus": _gpu_indexes,
@@ -226,6 +235,7 @@ REPEATED: dict[str, Callable[[str], list[Any]]] = {
     "with": lambda text: [text],
     "requirements": lambda text: [os.path.expanduser(text)],
     "apt": _apt_packages,
+    "inventory": lambda text: [os.path.expanduser(text)],
     "only": _steps,
     "skip": _steps,
     "identity": lambda text: [_existing_file(text)],

@@ -58,6 +58,7 @@ def explain_from(facts: Facts | None, wishes: Wishes, report: HostReport) -> Non
     if facts and not facts.pasted and (layers := _suspects(report)):
         situation = Situation(facts, for_doctor(wishes))
         found = [each for each in diagnose(facts).of(*layers) if each.severity == "fail"]
+        found = [each for each in found if each.id != "driver-missing"]  # no news where its install failed
         causes = [repairs.with_advice(each, situation) for each in found]
     known = {each.id for each in report.findings}
     for failure in [

@@ -9,7 +9,7 @@ from dataclasses import replace
 from gpuboot.agent.secrets import masked
 from gpuboot.compat.drivers import Conflict
 from gpuboot.diagnosis import diagnose, torch_repair
-from gpuboot.diagnosis.layers.apt import without_their_key
+from gpuboot.diagnosis.layers.apt import CUDA_KEYS, without_their_key
 from gpuboot.diagnosis.observations import driver_answers
 from gpuboot.report import Finding
 from gpuboot.steps import apt, assemble, docker, driver, fabric_manager, toolkit
@@ -21,23 +21,35 @@ _BLACKLIST = "/etc/modprobe.d/gpuboot-blacklist.conf"
 _SHARED_KEYRING = "/etc/apt/trusted.gpg.d/gpuboot-cuda.gpg"
 
 
-def _drop_the_twin(situation: Situation) -> Iterator[Action]:
-    facts = situation.facts
+def _drop_the_twin(situation: Situation) -> Iterator[Action | Remark]:
+    """One conflict at a time, since line numbers move."""
+    facts, sources = situation.facts, situation.wishes.sources
     assert facts.apt and facts.apt_health
-    keyrings = facts.apt_health.keyrings
-    for entries in apt.entries_in_conflict(facts.apt.sources):
+    vendors = {toolkit.FINGERPRINT, docker.FINGERPRINT, *CUDA_KEYS}
+    vendors.update(
+        filter(None, (each.fingerprint for each in (sources.toolkit, sources.docker, sources.cuda)))
+    )
+    for entries in apt.entries_in_conflict(facts.apt.sources)[:1]:
+        keys = {entry: set(facts.apt_health.keyrings.get(entry.signed_by or "") or ()) for entry in entries}
+        usable = [each for each in entries if keys[each] & vendors] or [
+            each for each in entries if keys[each]
+        ]
         # Only an entry of one line can be switched off by itself.
-        kept = max(entries, key=lambda entry: (bool(keyrings.get(entry.signed_by or "")), entry.line is None))
-        twins = [entry for entry in entries if entry.signed_by != kept.signed_by]
-        if all(entry.line and set(entry.components) <= set(kept.components) for entry in twins):
-            why = f"gpuboot: {kept.path} lists this too, under another key"
-            lines = {twin.path: [each.line for each in twins if each.path == twin.path] for twin in twins}
-            ops = tuple(
-                op("apt.comment_out", path=path, numbers=numbers, why=why) for path, numbers in lines.items()
-            )
-            summary = f"comment out the second entry of {masked(kept.uri)}"
-            yield Action("apt", kept.location, summary, f"in {', '.join(lines)}; {kept.path} stays", ops)
-            return  # line numbers move, so the next conflict waits for the next look
+        kept = max(usable, key=lambda entry: entry.line is None, default=None)
+        twins = [entry for entry in entries if kept and entry.signed_by != kept.signed_by]
+        if not kept or not all(each.line and set(each.components) <= set(kept.components) for each in twins):
+            yield Remark("apt", "left", "which of the entries should stay is for you to say")
+            return
+        lines = {twin.path: [each.line for each in twins if each.path == twin.path] for twin in twins}
+        edits = tuple(
+            op("apt.comment_out", path=path, numbers=numbers, kept=kept.path)
+            for path, numbers in lines.items()
+        )
+        why = f"in {', '.join(lines)}, if apt can verify the one in {kept.path}"
+        name = f"{twins[0].path}:{twins[0].line}"
+        yield Action(
+            "apt", name, "comment out a repository's second entry", why, edits, sources=(masked(kept.uri),)
+        )
 
 
 def _add_cuda_key(situation: Situation) -> Iterator[Action]:
@@ -114,7 +126,9 @@ def _cdi_specs(situation: Situation) -> Iterator[Action]:
         yield from map(toolkit.describe_gpus, toolkit.stale_specs(situation.facts))
 
 
-def _docker(situation: Situation) -> Iterator[Action | Remark]:
+def _docker(situation: Situation) -> Iterable[Action | Remark]:
+    if not (situation.facts.docker and situation.facts.docker.running):
+        return ()  # someone has stopped it, and a start may bring their containers back
     return (
         each
         for each in docker.plan(situation)
@@ -146,7 +160,6 @@ REPAIRS: dict[Repair, tuple[str, ...]] = {
         "container-toolkit-missing",
         "docker-runtime-not-registered",
         "docker-gpu-flag",
-        "docker-not-running",
     ),
     torch_repair.plan: torch_repair.CAUSES,
 }

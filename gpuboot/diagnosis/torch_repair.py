@@ -10,7 +10,7 @@ from packaging.version import Version
 from gpuboot.compat.builds import Build, all_builds, find_build
 from gpuboot.compat.requirements import FAMILY, requirements
 from gpuboot.compat.resolver import choose_torch, runnable_builds
-from gpuboot.diagnosis.layers.python import broken_companions, faults, found_in
+from gpuboot.diagnosis.layers.python import faults, found_in, mismatched
 from gpuboot.facts.frameworks import Framework
 from gpuboot.facts.python import Environment
 from gpuboot.steps.environment import fetch_uv, install_wheels, obstacle, target_of
@@ -81,7 +81,7 @@ def _companions(
 ) -> Iterator[Action | Remark]:
     torch = environment.packages["torch"]
     build = find_build(torch.release, torch.variant or "", situation.facts.system.arch)
-    names = list(broken_companions(situation.facts, framework))
+    names = mismatched(situation.facts, framework)
     if build is None:
         yield Remark(STEP, "left", f"gpuboot's tables do not know PyTorch {torch}")
     else:

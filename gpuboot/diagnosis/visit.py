@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gpuboot import snapshots
 from gpuboot.diagnosis import diagnose, repairs
+from gpuboot.errors import NoVerdict
 from gpuboot.facts import Facts
 from gpuboot.host import Host
 from gpuboot.interaction import Operator
@@ -21,7 +22,9 @@ from gpuboot.steps.plan import Action, Plan, Situation
 
 def for_doctor(wishes: Wishes) -> Wishes:
     """gpuboot.yaml says what setup should do, and a host is examined whole whatever that is."""
-    return replace(wishes, steps=frozenset(STEPS), cpu=False, driver=None, python=None, named_gpus=())
+    return replace(
+        wishes, steps=frozenset(STEPS), cpu=False, driver=None, python=None, named_gpus=(), lock=None
+    )
 
 
 def survey_of(host: Host, wishes: Wishes, sudo_password: str | None) -> Survey:
@@ -37,6 +40,16 @@ def report_on(situation: Situation, report: HostReport, advise: bool = True) -> 
     report.add(diagnosis.others)
     # With no fault found, a driver that could not be looked at is not a healthy one.
     report.no_verdict |= any(each.layer == "CUDA" and each.state == "skipped" for each in diagnosis.layers)
+    if situation.wishes.env_named and any(each.proof is None for each in situation.facts.frameworks or ()):
+        report.add_error(
+            NoVerdict("That environment is another user's, so it was only read.", "Log in as its owner.")
+        )
+
+
+def _with_causes(plan: Plan, situation: Situation) -> Plan:
+    return replace(
+        plan, causes=tuple(each for each in diagnose(situation.facts).findings if each.severity != "info")
+    )
 
 
 class Visit(Rounds):
@@ -53,7 +66,8 @@ class Visit(Rounds):
         if self._survey.root.password_would_help:
             situation = replace(situation, no_root=None)
         plan = self._plan(situation)
-        self._show(situation, plan)
+        if plan.actions:
+            self._operator.show_plan(self._host.name, situation.facts, _with_causes(plan, situation))
         report_on(situation, self._report)
         report_plan(self._report, Plan(tuple(plan.actions)), dry_run=True)
 
@@ -79,10 +93,8 @@ class Visit(Rounds):
     def _plan(self, situation: Situation) -> Plan:
         return repairs.plan(situation)
 
-    def _show(self, situation: Situation, plan: Plan) -> None:
-        if plan.actions:
-            causes = [each for each in diagnose(situation.facts).findings if each.severity != "info"]
-            self._operator.show_plan(self._host.name, situation.facts, replace(plan, causes=tuple(causes)))
+    def _offer(self, situation: Situation, plan: Plan, ask: bool) -> bool:
+        return not plan.actions or super()._offer(situation, _with_causes(plan, situation), ask)
 
     def _commitments(self, action: Action) -> set[str]:
         """A repair may uncover another cause, and nobody has agreed to mend that."""

@@ -16,7 +16,7 @@ from gpuboot.facts.cuda import Cuda, Proof, parse_cuda, parse_proof
 from gpuboot.facts.docker import Docker, parse_docker
 from gpuboot.facts.frameworks import Framework, parse_frameworks
 from gpuboot.facts.kernel_log import KernelLog, parse_kernel_log
-from gpuboot.facts.loads import Loads
+from gpuboot.facts.loads import Loads, parse_loads
 from gpuboot.facts.login import Login, parse_login
 from gpuboot.facts.modules import Modules, parse_modules
 from gpuboot.facts.nvidia_smi import Smi, parse_smi
@@ -123,6 +123,7 @@ def parse(sections: dict[str, Any]) -> Facts:
         activity=section("processes", parse_activity),
         torch_index_answers=section("torch_index", lambda each: bool(each.get("count"))),
         image_labels=raw("image").get("labels") or {},
+        loads=parse_loads(*raw("loads").get("results", ())),
         login=section("login", parse_login),
         frameworks=section("frameworks", parse_frameworks),
         resources=section("resources", parse_resources),

@@ -29,7 +29,12 @@ class Package:
 
     @property
     def upstream(self) -> str:
-        return re.sub(r"^\d+:|[-~+].*", "", self.version)
+        return upstream(self.version)
+
+
+def upstream(version: str) -> str:
+    """Without Debian's epoch and revision."""
+    return re.sub(r"^\d+:|[-~+].*", "", version)
 
 
 @dataclass(frozen=True)

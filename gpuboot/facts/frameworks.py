@@ -12,7 +12,7 @@ from gpuboot.facts.python import Environment, parse_environment
 @dataclass(frozen=True)
 class Framework:
     environment: Environment
-    primary: bool  # named by the user, or the one that `run` uses
+    primary: bool  # named by the user, active in the login, or the one that `run` uses
     proof: Proof | None = None  # None if it was only read
     imports: Outcome | None = None  # where no GPU was free to try it on
     shadows: tuple[str, ...] = ()  # libraries on LD_LIBRARY_PATH, without which it works

@@ -65,6 +65,8 @@ class Environment:
     is_current: bool = True  # whether `run` would use it
     current: str | None = None  # the one that it would use
     torch_pins: dict[str, str] = field(default_factory=dict)  # of the installed libraries
+    wheels: dict[str, str] | None = None  # all that came from an index
+    from_urls: tuple[str, ...] = ()  # and the rest
     conda_manager: str | None = None
     uv_folders: dict[str, str] = field(default_factory=dict)
     cache_elsewhere: tuple[str, int] | None = None  # uv's cache and its free bytes, if on another disk
@@ -151,6 +153,8 @@ def parse_environment(raw: dict[str, Any]) -> Environment:
         is_current=raw.get("is_current", True),
         current=raw.get("current"),
         torch_pins=raw.get("torch_pins", {}),
+        wheels=raw.get("wheels"),
+        from_urls=tuple(raw.get("from_urls", ())),
         conda_manager=raw.get("conda_manager"),
         uv_folders=raw.get("uv_folders", {}),
         cache_elsewhere=(cache["path"], cache["free_bytes"]) if cache else None,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from gpuboot import fleet
 from gpuboot.diagnosis.explaining import explain
-from gpuboot.errors import UsageError
+from gpuboot.errors import NoVerdict, UsageError
 from gpuboot.host import Host
 from gpuboot.image import building, targets
 from gpuboot.image.dockerfile import dockerfile, index_settings
@@ -22,11 +22,15 @@ from gpuboot.settings import Access, Wishes
 
 def render(hosts: Sequence[str], wishes: Wishes, access: Access, operator: Operator) -> tuple[Recipe, str]:
     order, machines = Order(wishes), targets.named(wishes)
-    names: Sequence[str | None] = list(dict.fromkeys(hosts)) if hosts or machines else [None]
-    for name in names:
-        with fleet.only_host(name, access, operator) as host:
-            facts = look(host)
-        machines += targets.of_host(host.name, facts, wishes)
+    names = access.inventory.select(hosts)
+
+    def work(host: Host, report: HostReport, operator: Operator) -> None:
+        report.facts = look(host)
+
+    for report in fleet.over_hosts(names, access, work, operator) if names or not machines else ():
+        for fault in report.findings:  # an image that left a host out might not run there
+            raise NoVerdict(f"{report.host}: {fault.summary}", fault.fix, fault.evidence)
+        machines += targets.of_host(report.host, report.facts, wishes)
     recipe = order.recipe(machines)
     text, notes = dockerfile(recipe), list(recipe.warnings)
     if settings := [name for name in index_settings(recipe, NO_SETTINGS) if not name.startswith("PIP_")]:
@@ -41,19 +45,22 @@ def render(hosts: Sequence[str], wishes: Wishes, access: Access, operator: Opera
 
 
 def build(
-    name: str | None, wishes: Wishes, access: Access, push: bool, operator: Operator
+    hosts: Sequence[str], wishes: Wishes, access: Access, push: bool, operator: Operator
 ) -> list[HostReport]:
     if push and "/" not in wishes.image.tag:
         raise UsageError(f"{wishes.image.tag} names no registry to push to.", "Pass --tag REGISTRY/NAME:TAG.")
+    names = access.inventory.select(hosts)
+    if push and len(names) > 1:
+        raise UsageError("Several builds would push over each other.", "Build and push on one host.")
     order, named = Order(wishes), targets.named(wishes)
 
-    def work(host: Host, report: HostReport) -> None:
+    def work(host: Host, report: HostReport, operator: Operator) -> None:
         with fleet.reporting(report):
-            build_on(host, report)
+            build_on(host, report, operator)
         if not report.ready:
             explain(host, wishes, report)
 
-    def build_on(host: Host, report: HostReport) -> None:
+    def build_on(host: Host, report: HostReport, operator: Operator) -> None:
         facts = report.facts = look(host)
         machines = named or targets.of_host(host.name, facts, wishes)
         with contextlib.closing(Engine(host, facts, access.sudo_password, operator)) as engine:
@@ -63,4 +70,6 @@ def build(
             if push:
                 building.push(engine, operator, report)
 
-    return fleet.over_hosts([name] if name else [], access, work, operator)
+    reports = fleet.over_hosts(names, access, work, operator)
+    operator.show_reports(reports)
+    return reports

@@ -37,7 +37,12 @@ def ship(
         require_writable(path)
         if path == "/dev/stdout":
             raise UsageError("Standard output carries the report, so the archive needs a file.")
-    names = [origin, *(each for each in dict.fromkeys(destinations) if each not in files)]
+    elsewhere = [each for each in destinations if each not in (*files, HERE)]
+    names = [
+        origin,
+        *[HERE] * (HERE in destinations),
+        *(access.inventory.select(elsewhere) if elsewhere else ()),
+    ]
     hosts = [fleet.host_named(None if name == HERE else name, access, operator) for name in names]
     with contextlib.ExitStack() as stack:
 
@@ -66,7 +71,8 @@ def ship(
             with fleet.reporting(arrival.report):
                 arrival.finish(errors.get(arrival.report.host), operator)
         for host, report in zip(hosts[1:], reports, strict=True):
-            fleet.show(host, report, operator)
+            fleet.address_advice(host, report)
+        operator.show_reports(written + reports)
         return written + reports
 
 
@@ -147,5 +153,4 @@ def _to_file(source: Engine, tag: str, contents: Contents, path: str, operator: 
         platform = PLATFORMS.get(contents.arch)
         report.image = ImageRecord(tag, contents.id, contents.size, contents.torch, platform, archive=path)
         report.ready = True
-    operator.show_report(report)
     return report

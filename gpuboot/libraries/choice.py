@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -185,18 +186,20 @@ class Chooser:
     def __init__(self, listed: Libraries | None = None, sources: Sources | None = None) -> None:
         self.listed, self._sources = listed or Libraries(), sources or Sources()
         self._answers: dict[object, Choice | Conflict] = {}
+        self._one_at_a_time = threading.Lock()  # the hosts of a fleet all ask the same at once
 
     def choose(
         self, target: Target, wish: TorchWish, hosts_pip: Pip | None, installed: Build | None = None
     ) -> Choice:
         key = (target, wish, installed)
-        if key not in self._answers:
-            try:
-                self._answers[key] = choose(
-                    target, wish, self.listed, Resolver(self.listed, self._sources), installed=installed
-                )
-            except Conflict as conflict:
-                self._answers[key] = conflict
+        with self._one_at_a_time:
+            if key not in self._answers:
+                try:
+                    self._answers[key] = choose(
+                        target, wish, self.listed, Resolver(self.listed, self._sources), installed=installed
+                    )
+                except Conflict as conflict:
+                    self._answers[key] = conflict
         answer = self._answers[key]
         if isinstance(answer, LibrariesConflict) and hosts_pip and hosts_pip.has_own_sources:
             warning = f"only the host's own indexes can tell whether the libraries pin PyTorch. Here: {answer.message}"

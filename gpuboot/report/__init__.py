@@ -12,6 +12,7 @@ from gpuboot.errors import GpubootError, NoVerdict
 if TYPE_CHECKING:
     from gpuboot.facts import Facts
     from gpuboot.facts.nvidia_smi import SmiGpu
+    from gpuboot.lock import Lock
 
 SCHEMA = 1
 ROUTES = {
@@ -95,6 +96,13 @@ class LayerRecord:
 
 
 @dataclass(frozen=True)
+class CommandOutput:
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
 class ImageRecord:
     tag: str
     id: str
@@ -121,8 +129,15 @@ class HostReport:
     image: ImageRecord | None = None
     layers: list[LayerRecord] = field(default_factory=list)
     awaits_consent: bool = False  # a fault is known, and its repair was not allowed to run
+    hostname: str | None = None  # as a probe's snapshot gives it
+    versions: Lock | None = None  # at the end of setup
+    output: CommandOutput | None = None
     no_verdict: bool = False
     ready: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.hostname or self.host
 
     @property
     def status(self) -> Status:
@@ -196,6 +211,7 @@ class HostReport:
         version = facts.driver_version if facts else None
         return {
             "host": self.host,
+            "name": self.name,
             "status": self.status,
             "ready": self.ready,
             "driver_version": str(version) if version else None,
@@ -209,6 +225,7 @@ class HostReport:
             "proofs": [_scrubbed(proof) for proof in self.proofs],
             "figures": [asdict(figure) for figure in self.figures],
             "actions": [_scrubbed(action) for action in self.actions.values()],
+            **({"output": asdict(self.output)} if self.output else {}),
         }
 
 

@@ -74,6 +74,7 @@ def page(reports: Sequence[HostReport]) -> str:
     hosts = [
         {
             **report.to_json(),
+            "host": report.name,
             "rows": gpu_rows(report),
             "plots": list(_plots(report)),
             "bars": list(_bars(report)),

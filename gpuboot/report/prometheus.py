@@ -63,7 +63,7 @@ def metrics(reports: Sequence[HostReport]) -> str:
         for name, labels, value in _samples(report):
             pairs = [
                 f'{key}="{_label(text)}"'
-                for key, text in {"host": report.host, **labels}.items()
+                for key, text in {"host": report.name, **labels}.items()
                 if text is not None
             ]
             if value is not None:

@@ -19,6 +19,10 @@ _REMARK_COLOURS = {"kept": "green", "skipped": None, "left": "yellow", "warning"
 
 
 def headline(host: str, facts: Facts) -> str:
+    return f"{styled(host, bold=True)}   {safe(description(facts))}"
+
+
+def description(facts: Facts) -> str:
     parts = [facts.system.title] * bool(facts.system.title)
     parts += [f"{count} × {gpu}" for gpu, count in Counter(facts.gpus).items()]
     if facts.gpus:
@@ -35,7 +39,7 @@ def headline(host: str, facts: Facts) -> str:
             if docker.engine_installed
             else "no Docker"
         )
-    return f"{styled(host, bold=True)}   {safe(' · '.join(parts))}"
+    return " · ".join(parts)
 
 
 def plan_lines(host: str, facts: Facts, plan: Plan, err: bool) -> Iterator[str]:
@@ -157,7 +161,7 @@ def setup_lines(report: HostReport, dry_run: bool, is_local: bool) -> Iterator[s
 
 
 def check_lines(report: HostReport) -> Iterator[str]:
-    yield headline(report.host, report.facts) if report.facts else styled(report.host, bold=True)
+    yield headline(report.name, report.facts) if report.facts else styled(report.name, bold=True)
     yield ""
     for rows, headers in ((gpu_rows(report), 1), (figure_rows(report), 2)):
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

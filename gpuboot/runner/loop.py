@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gpuboot.checks.drift import drift, versions_of
 from gpuboot.checks.presence import any_gpu
 from gpuboot.errors import ConnectionLost, UsageError
 from gpuboot.facts import Facts
@@ -92,6 +93,10 @@ class Setup(Rounds):
         report_plan(
             self._report, replace(plan, items=tuple(i for i in plan.items if i not in last)), dry_run=False
         )
+        facts, environment = situation.facts, proofs.environment or situation.facts.environment
+        if self._wishes.lock and not plan.actions:
+            proofs.results += drift(self._wishes.lock, facts, environment)
+        self._report.versions = versions_of(facts, proofs.environment)
         proofs.add_to(self._report)
         if situation.image:
             try:

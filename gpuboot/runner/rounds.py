@@ -47,8 +47,8 @@ class Rounds(ABC):
     def _conclude(self, situation: Situation, plan: Plan) -> None:
         """Prove the host and report. If the connection is lost meanwhile, it is called again."""
 
-    def _show(self, situation: Situation, plan: Plan) -> None:
-        self._operator.show_plan(self._host.name, situation.facts, plan)
+    def _offer(self, situation: Situation, plan: Plan, ask: bool) -> bool:
+        return self._operator.offer_plan(self._host.name, situation.facts, plan, ask)
 
     def _commitments(self, action: Action) -> set[str]:
         return action.commitments
@@ -84,6 +84,7 @@ class Rounds(ABC):
                 plan = self._plan(situation)
                 self._agree(situation, plan)
                 if plan.has_work:
+                    self._operator.wait_for_turn()
                     situation, plan = self._converge(situation if self._lease.held else self._look_alone())
                 self._settle_cut_off(plan)
                 self._conclude(situation, plan)
@@ -116,8 +117,7 @@ class Rounds(ABC):
             return
         if self._accepted is not None:
             self._operator.say("The plan has changed, now that more is known.")
-        self._show(situation, plan)
-        if plan.has_work and not self._wishes.yes and not self._operator.confirm("Go ahead?"):
+        if not self._offer(situation, plan, ask=plan.has_work and not self._wishes.yes):
             report_plan(self._report, plan, dry_run=True)
             if self._operator.interactive:
                 raise Declined("The plan was declined.")

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpuboot.agent.secrets import scrub
-from gpuboot.facts.apt import DRIVER_PREFIXES, SourceEntry, location
+from gpuboot.facts.apt import DRIVER_PREFIXES, SourceEntry, location, upstream
+from gpuboot.lock import Lock
 from gpuboot.settings import Source
 from gpuboot.steps.consent import name_some, victims
 from gpuboot.steps.plan import Action, Disruption, Op, Remark, Situation, op
@@ -163,7 +164,27 @@ def install(
         removals=list(removals),
         forbidden=guards,
         disruptive=disruptive,
+        pins=_pins(situation.wishes.lock),
     )
+
+
+def _pins(lock: Lock | None) -> dict[str, str]:
+    """By package pattern. Left alone, apt takes the newest of each dependency, and then finds no solution."""
+    if lock is None:
+        return {}
+    pins = {
+        name: full if name.startswith("linux-") else _any_revision(upstream(full))
+        for name, full in lock.packages.items()
+    }
+    if lock.toolkit:
+        pins["/nvidia-container/"] = _any_revision(lock.toolkit)
+    if lock.driver:
+        pins["/nvidia/"] = _any_revision(lock.driver)
+    return pins
+
+
+def _any_revision(version: str) -> str:
+    return f"/^([0-9]+:)?{version.replace('.', '[.]')}[-+~]/"
 
 
 def reload_if_it_matters(situation: Situation) -> Disruption | None:

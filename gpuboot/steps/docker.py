@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from gpuboot.facts.apt import SourceEntry
+from gpuboot.facts.apt import SourceEntry, upstream
 from gpuboot.facts.docker import Docker, Engine
 from gpuboot.settings import Source
 from gpuboot.steps import apt
@@ -91,9 +91,11 @@ def _install(situation: Situation) -> Action:
     assert packages
     # Docker's containerd.io would remove these, and with them a Kubernetes node's containers.
     rival = next((name for name in ("containerd", "runc", "docker.io") if name in packages.packages), None)
-    if rival or system.codename == "focal":
+    locked = situation.wishes.lock.packages if situation.wishes.lock else {}
+    if rival or system.codename == "focal" or "docker.io" in locked:
         what, repository = f"{system.title}'s docker.io", apt.Repository()
         why = f"Docker's own packages would remove {rival}" if rival else "Docker has none for Ubuntu 20.04"
+        why = "" if "docker.io" in locked else why
         choices = [
             ["docker.io", "docker-cli", "docker-buildx"],
             ["docker.io", "docker-buildx"],
@@ -107,6 +109,14 @@ def _install(situation: Situation) -> Action:
         default = Source(uri, f"{uri}/gpg", FINGERPRINT)
         repository = apt.third_party(situation, uri, default, wanted, _SOURCES, _KEY, content)
         choices = [[name for name in _PACKAGES if not packages.has(name)]]
+    if situation.wishes.lock and (version := situation.wishes.lock.docker):
+        exact = {"docker-ce": version, "docker.io": version} | {
+            name: upstream(each) for name, each in locked.items()
+        }
+        choices = [
+            [f"{name}={exact[name]}" if name in exact else name for name in names] for names in choices
+        ]
+        why = "; ".join(filter(None, [f"{version}, as in the lock", why]))
     return Action(
         STEP,
         "install",

@@ -244,10 +244,17 @@ def _install(situation: Situation, modules: Modules) -> Iterator[Action | Remark
             packages, why = PackageSet(keep.branch, keep.kind, keep.is_server), "it is partly installed"
         else:
             packages, why = PackageSet(choice.branch, choice.modules), choice.reason
+        lock = situation.wishes.lock
+        if lock and lock.driver and not keep:
+            locked: ModuleKind = "proprietary" if lock.modules == "proprietary" else choice.modules
+            packages, why = (
+                PackageSet(choice.branch, required_modules(facts.gpus) or locked),
+                f"{lock.driver}, as in the lock",
+            )
         name, summary = "install", f"install driver {packages.branch}, {packages.kind} modules"
         why += "; Ubuntu's signed build" + (", or else DKMS" if may_build else ", as Secure Boot is on")
         removals = packages.strangers(facts.apt.driver_packages, may_build)
-        choices = packages.choices(kernel, may_build)
+        choices = packages.choices(kernel, may_build, lock.driver if lock else None)
         ops = [
             apt.install(
                 situation, *choices, removals=removals, forbidden=packages.guards, changes_driver=True

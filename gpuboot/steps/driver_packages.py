@@ -92,19 +92,21 @@ class PackageSet:
     def family(self) -> str:
         return f"{self.branch}-server" if self.server else str(self.branch)
 
-    def choices(self, kernel: Kernel, allow_dkms: bool) -> list[list[str]]:
-        """What to install, best first."""
+    def choices(self, kernel: Kernel, allow_dkms: bool, version: str | None = None) -> list[list[str]]:
+        """What to install, best first. A newer kernel would have no module in an exact `version`."""
         full = f"{self.family}-open" if self.kind == "open" else self.family
         user_space = [f"nvidia-headless-no-dkms-{full}", f"nvidia-utils-{self.family}"]
+        user_space = [f"{name}={version}" if version else name for name in user_space]
         for_running = f"linux-modules-nvidia-{full}-{kernel.release}"
         signed = [[for_running, *user_space]]
-        if kernel.flavour:
+        if kernel.flavour and not version:
             # This brings the newest kernel's bare image. Its metapackages complete it, or it could
             # boot without a network driver.
             following = [f"linux-modules-nvidia-{full}-{kernel.flavour}", *user_space, *kernel.metapackages]
             # The second is for a stale image, whose kernel has no module in the archive any more.
             signed = [[*following, for_running], following]
-        dkms = [[f"nvidia-dkms-{full}", *user_space, *headers] for headers in kernel.header_choices]
+        headers = kernel.header_choices[-1:] if version else kernel.header_choices
+        dkms = [[f"nvidia-dkms-{full}", *user_space, *each] for each in headers]
         return signed + dkms if allow_dkms else signed
 
     def strangers(self, packages: list[Package], allow_dkms: bool) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpuboot.compat.tensorflow import PTX_FROM_SM, choose_tensorflow, releases
+from gpuboot.steps import locked_wheels
 from gpuboot.steps.environment import (
     creation,
     install_wheels,
@@ -38,6 +39,9 @@ def plan(situation: Situation) -> Iterator[Action | Remark]:
     if newer := [gpu for gpu in target.gpus if not gpu.sm or gpu.sm // 10 > PTX_FROM_SM // 10]:
         text = f"TensorFlow has no kernels for {newer[0]}: the driver compiles them at first use, which takes minutes"
         yield Remark(STEP, "warning", text, id="tensorflow-compiles-at-first-use")
+    if locked := list(locked_wheels.install(situation, STEP, python, interpreter, None)):
+        yield from locked
+        return
     known = next((each for each in releases() if old and each.version == str(old.release)), None)
     fits = old and not (known and any(known.objections(target)))
     if old and fits and (CUDA_SIGN in environment.packages or not target.gpus):

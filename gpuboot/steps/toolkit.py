@@ -40,7 +40,13 @@ def plan(situation: Situation) -> Iterator[Action | Remark]:
     cut_short = facts.apt and any(
         name in facts.apt.packages and not facts.apt.has(name) for name in _PACKAGES
     )
-    if version is None or version < FLOOR or cut_short:
+    locked = situation.wishes.lock.toolkit if situation.wishes.lock else None
+    if locked and Version(locked) < FLOOR:
+        text = f"the lock's {locked} has security holes that {FLOOR} closed"
+        yield Remark(
+            STEP, "warning", text, "Run setup without the lock, and save a new one.", "toolkit-insecure"
+        )
+    if version is None or (version != Version(locked) if locked else version < FLOOR) or cut_short:
         yield apt.unsupported(situation, STEP, f"the NVIDIA Container Toolkit {FLOOR} or later") or _install(
             situation
         )
@@ -89,13 +95,16 @@ def _install(situation: Situation) -> Action:
         situation, uri, Source(URL, f"{base}/gpgkey", FINGERPRINT), wanted, _LIST, _KEY, content
     )
     old = situation.facts.docker.toolkit if situation.facts.docker else None
-    outdated = old is not None and old < FLOOR
+    locked = situation.wishes.lock.toolkit if situation.wishes.lock else None
+    outdated, bound = old is not None and old < FLOOR and not locked, f"={locked}" if locked else f">={FLOOR}"
     return Action(
         STEP,
         "install",
         f"{'upgrade' if outdated else 'install'} the NVIDIA Container Toolkit",
-        f"{old} has security holes that {FLOOR} closed" if outdated else "",
-        (*repository.ops, apt.install(situation, [f"{name}>={FLOOR}" for name in _PACKAGES])),
+        f"{old} has security holes that {FLOOR} closed"
+        if outdated
+        else f"{locked}, as in the lock" * bool(locked),
+        (*repository.ops, apt.install(situation, [name + bound for name in _PACKAGES])),
         uses_apt=True,
         disrupts=apt.reload_if_it_matters(situation),
         sources=repository.labels,

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from gpuboot.compat.builds import Build
 from gpuboot.compat.requirements import FAMILY, requirements
 from gpuboot.facts.python import Environment
+from gpuboot.steps import locked_wheels
 from gpuboot.steps.environment import creation, fetch_uv, install_wheels, lack_of_room, obstacle
 from gpuboot.steps.indexes import indexes_for
 from gpuboot.steps.pins import installed_pins, pin_ops
@@ -31,7 +32,16 @@ def plan(situation: Situation) -> Iterator[Action | Remark]:
     if not (wishes.cpu or facts.driver_works or facts.assumed_gpus or "driver" in wishes.steps):
         text = "no driver works, so PyTorch cannot use the GPUs yet"
         yield Remark(STEP, "warning", text, "Run setup with its driver step.", "driver-missing")
-    if selection.kept_in is None:
+    if locked_wheels.differing(wishes.lock, selection.kept_in or environment):
+        full = selection.build and not selection.kept_in and no_room_for(selection.build, environment)
+        yield from (
+            [full]
+            if full
+            else locked_wheels.install(
+                situation, STEP, selection.python, selection.interpreter, selection.build
+            )
+        )
+    elif selection.kept_in is None:
         yield from _install(situation, environment, selection)
     elif selection.kept_in is environment:
         yield from _keep(situation, environment, selection)
@@ -71,6 +81,7 @@ def _keep(situation: Situation, environment: Environment, selection: Selection) 
     indexes, pins = indexes_for(situation, build), requirements(build, selection.python) if build else {}
     # What came with the notebook or the image is as its makers wanted it.
     theirs = environment.kind == "system" or environment.torch_is_inherited or environment.torch_is_condas
+    theirs |= situation.wishes.lock is not None  # and a lock has the last word
     wrong = [
         name for name in FAMILY[1:] if name in pins and not theirs and _wrong(name, environment, selection)
     ]

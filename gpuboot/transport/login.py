@@ -44,9 +44,11 @@ class Secrets:
 class Login:
     """An authentication strategy, as `paramiko.SSHClient.connect` takes one."""
 
-    def __init__(self, hop: Hop, secrets: Secrets, operator: Operator) -> None:
+    def __init__(self, hop: Hop, secrets: Secrets, operator: Operator, is_jump: bool) -> None:
         self._hop, self._secrets, self._operator = hop, secrets, operator
         self._who = f"{hop.user}@{hop.hostname}"
+        # The hosts of a fleet may share a password. A jump host shares none with them.
+        self._password_kind = f"login {self._who if is_jump else hop.user}"
         self._may_ask = operator.interactive and not hop.enabled("batchmode", False)
         self._tried: list[str] = []
         self._advice: list[str] = []
@@ -126,9 +128,10 @@ class Login:
         if not self._hop.enabled("identitiesonly", False):
             yield from (("the agent's keys", key) for key in in_agent.values())
         for path in locked:
-            for passphrase in self._answers(f"Passphrase for {path}", None):
+            for passphrase in self._answers(f"Passphrase for {path}", None, str(path)):
                 with contextlib.suppress(ValueError, TypeError):
                     self._secrets.keys[path] = _load(path, passphrase)
+                    self._operator.secret_worked(str(path))
                     yield from self._with_certificates(path, self._secrets.keys[path])
                     break
             else:
@@ -149,12 +152,12 @@ class Login:
                 certified.load_certificate(str(certificate))
                 yield str(certificate), certified
 
-    def _answers(self, prompt: str, remembered: str | None) -> Iterator[str]:
+    def _answers(self, prompt: str, remembered: str | None, kind: str) -> Iterator[str]:
         if known := remembered or self._secrets.from_file:
             yield known
         elif self._may_ask:
             for _ in range(_TRIES):
-                if not (answer := self._operator.secret(prompt)):
+                if not (answer := self._operator.secret(prompt, kind)):
                     return
                 yield answer
 
@@ -162,15 +165,19 @@ class Login:
         remembered = self._secrets.passwords.get(self._who)
         if not (remembered or self._secrets.from_file or self._may_ask):
             self._advice.append("To log in with a password and no terminal, pass --ssh-password-file.")
-        for password in self._answers(f"Password for {self._who}", remembered):
+        for password in self._answers(f"Password for {self._who}", remembered, self._password_kind):
             self._tried.append("a password")
             yield password
+
+    def _remember(self, password: str) -> None:
+        self._secrets.passwords[self._who] = password
+        self._operator.secret_worked(self._password_kind)
 
     def _with_password(self, transport: paramiko.Transport) -> list[str] | None:
         for password in self._passwords():
             with contextlib.suppress(paramiko.AuthenticationException):
                 further = transport.auth_password(self._hop.user, password, fallback=False)
-                self._secrets.passwords[self._who] = password
+                self._remember(password)
                 return further
         return None
 
@@ -195,7 +202,7 @@ class Login:
                     self._hop.user, lambda title, text, prompts: [answer(prompt) for prompt, _ in prompts]
                 )
                 if given:
-                    self._secrets.passwords[self._who] = given[-1]
+                    self._remember(given[-1])
                 return further
             if not given or not given[-1]:
                 break

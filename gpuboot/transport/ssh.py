@@ -10,6 +10,8 @@ import contextlib
 import logging
 import shlex
 import socket
+import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -30,6 +32,8 @@ from gpuboot.transport.ssh_config import Hop, route
 CONNECT_SECONDS = 20
 LOGIN_SECONDS = 120  # a person may be typing a code or touching a key
 KEEPALIVE_SECONDS = 15
+# sshd drops logins at random once ten are under way, and a whole fleet may be behind one jump host.
+_doors: dict[tuple[str, int], threading.Semaphore] = defaultdict(lambda: threading.Semaphore(8))
 _FAULTS = (OSError, EOFError, paramiko.SSHException)
 
 # Without a handler, Paramiko's thread prints tracebacks for faults that are reported properly here.
@@ -66,7 +70,9 @@ class SshTransport:
         session = None
         try:
             for hop in self._route:
-                session = self._connect_hop(hop, session)
+                is_jump = hop is not self._route[-1]
+                with _doors[hop.hostname, hop.port] if is_jump else contextlib.nullcontext():
+                    session = self._connect_hop(hop, session)
         except BaseException:
             self.close()
             raise
@@ -107,7 +113,7 @@ class SshTransport:
                 connect_kwargs={
                     "sock": link,
                     "transport_factory": Transport,
-                    "auth_strategy": Login(hop, secrets, self._operator),
+                    "auth_strategy": Login(hop, secrets, self._operator, hop is not self._route[-1]),
                     "banner_timeout": timeout,
                     "auth_timeout": LOGIN_SECONDS,
                 },

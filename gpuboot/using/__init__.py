@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
-
 from gpuboot.host import Host
 
 FOREVER = 10 * 365 * 86400  # a user's own work has no limit but the connection's silence
@@ -11,4 +9,4 @@ FOREVER = 10 * 365 * 86400  # a user's own work has no limit but the connection'
 
 def command_for(verb: str, host: Host) -> str:
     """The start of a command that a user can paste."""
-    return f"gpuboot {verb}" if host.transport.is_local else f"gpuboot {verb} {shlex.quote(host.name)}"
+    return f"gpuboot {verb} {host.words}".strip()

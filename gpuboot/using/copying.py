@@ -22,7 +22,7 @@ from gpuboot.using import FOREVER
 _LISTING_SECONDS = 600
 # HOST may hold colons of its own: colab:NAME, a port, an IPv6 address in brackets, ssh://.
 _REMOTE = re.compile(
-    r"(colab:[^:/]+|(?:\$ )?ssh\s[^:]+|(?:ssh://)?(?:[^:/\\\[]+@)?(?:\[[^\]]+\]|[^:/\\]+)(?::\d+(?=:))?):(.*)",
+    r"(colab:[^:/]+|(?:\$ )?ssh\s[^:]+|(?:ssh://)?(?:[^:/\\\[]+@)?(?:\[[^\]]+\]|(?:\[\d+:\d+\]|[^:/\\])+)(?::\d+(?=:))?):(.*)",
     re.DOTALL,
 )
 
@@ -41,6 +41,10 @@ class Copied:
     written: int
     unchanged: int
     problems: list[str]
+
+    def __str__(self) -> str:
+        failed = f", {len(self.problems)} not copied" * bool(self.problems)
+        return f"{self.top}: {self.written} copied, {self.unchanged} unchanged{failed}"
 
 
 def _split(text: str) -> tuple[str | None, str]:

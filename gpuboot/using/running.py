@@ -19,7 +19,9 @@ from gpuboot.using import FOREVER, command_for
 _BROKEN_PIPE = 141  # as for a program that SIGPIPE ends
 
 
-def _request(host: Host, argv: Sequence[str], environment: str | None, folder: str | None) -> dict[str, Any]:
+def request_for(
+    host: Host, argv: Sequence[str], environment: str | None, folder: str | None
+) -> dict[str, Any]:
     place = os.path.abspath(folder or ".") if host.transport.is_local else folder
     return {"environment": environment, "argv": list(argv), "folder": place}
 
@@ -44,7 +46,7 @@ def attached(
     try:
         code: int = host.call(
             "workspace.run",
-            _request(host, argv, environment, folder),
+            request_for(host, argv, environment, folder),
             limit=FOREVER,
             progress=lambda pid: groups.append(int(pid)),
             send=_standard_input(),
@@ -78,7 +80,7 @@ def detached(
     host: Host, argv: Sequence[str], environment: str | None, folder: str | None
 ) -> tuple[int, list[str]]:
     """The exit code, and what to tell the user."""
-    started = host.call("workspace.detach", _request(host, argv, environment, folder), limit=60)
+    started = host.call("workspace.detach", request_for(host, argv, environment, folder), limit=60)
     log, run = started["log"], command_for("run", host)
     if environment:
         run += f" --env {shlex.quote(environment)}"

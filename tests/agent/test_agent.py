@@ -38,7 +38,7 @@ def test_the_agent_needs_only_the_standard_library_and_only_transport_starts_pro
             continue
         assert not packages & {"fcntl", "pwd", "grp", "termios", "pty"}, path
         assert all(
-            re.match(r"gpuboot\.agent\.(bundle|secrets|pipes|trees)", n)
+            re.match(r"gpuboot\.agent\.(bundle|secrets|pipes|trees|redact)", n)
             for n in names
             if "gpuboot.agent" in n
         ), path

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from gpuboot import config, snapshots
+from gpuboot.agent.redact import redact
 from gpuboot.diagnosis import diagnose, repairs
 from gpuboot.facts import parse
-from gpuboot.redact import redact
 from gpuboot.steps.plan import Situation
 from tests.hosts import H100, K80, V100, Host, keys, ran
 from tests.support import FIXTURES
@@ -51,8 +51,28 @@ def running(version, **container):
     return host
 
 
+def torchvision_that_fails(error):
+    host = healthy().venv(torch="2.14.1 cu130", torchvision="0.29.1 cu130")
+    proof = {"targets": [{"index": 0, "wrong": 0, "import_errors": {"torchvision": error}}]}
+    return host.set("frameworks", found=[{**host.sections["environment"], "primary": True, "proof": proof}])
+
+
 CASES = [
     (healthy(), []),
+    (healthy().set("modules", blacklisted={"nvidia": "/etc/x.conf"}), ["warn module-not-loaded"]),
+    (healthy().set("nvidia_smi", xml=MISMATCH), ["fail libcuda-shadowed"]),
+    (
+        healthy().docker().set("docker", daemons=[], info=None),
+        ["warn docker-not-running", "warn container-toolkit-missing"],
+    ),
+    (
+        torchvision_that_fails("ImportError: libGL.so.1: cannot open shared object file"),
+        ["fail import-failed"],
+    ),
+    (
+        torchvision_that_fails("RuntimeError: operator torchvision::nms does not exist"),
+        ["fail torchvision-mismatch"],
+    ),
     (Host(), ["fail no-nvidia-gpu"]),
     (Host(H100).nouveau(), ["fail driver-missing"]),
     (Host().pci(H100, driver="vfio-pci"), ["fail other-driver-holds-gpu"]),

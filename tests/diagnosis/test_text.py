@@ -70,6 +70,9 @@ def test_a_named_architecture_rules_the_other_direction_out(cli):
     "text",
     [
         "",
+        "[ 1.000000] pcieport 0000:00:01.0: PCIe Bus Error: severity=Corrected",
+        "Object is already bound to session '2'\nQMYSQL driver not loaded\nadb: error: no devices were found",
+        "SMTP error 802\nError: 804 rows rejected\nHIP error: invalid device function",
         "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB",
         "Traceback (most recent call last):\nModuleNotFoundError: No module named 'torchmetrics'",
         "W: GPG error: https://apt.example stable InRelease: NO_PUBKEY 0123456789ABCDEF",

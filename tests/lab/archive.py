@@ -1,6 +1,7 @@
 """Signed apt repositories in the layouts of Ubuntu's, Docker's and NVIDIA's."""
 
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -80,6 +81,29 @@ def _ubuntu(folder, signer):
     signer.export(folder / "ubuntu/keyring.gpg")
 
 
+def _later(folder, signers):
+    """Docker's and the toolkit's repositories after a new release, to lay over today's."""
+    docker, flat = "docker/linux/ubuntu", f"toolkit/stable/deb/{ARCH}"
+    for path in (f"{docker}/pool", flat):
+        shutil.copytree(
+            folder / path,
+            folder / "later" / path,
+            copy_function=os.link,
+            ignore=shutil.ignore_patterns("Packages", "InRelease"),
+        )
+    docker, flat = folder / "later" / docker, folder / "later" / flat
+    for name in ("docker-ce", "docker-ce-cli", "containerd.io", "docker-compose-plugin"):
+        packages.deb(docker / "pool/stable", name, "99.0.0-1")
+    _publish(docker, signers["docker"], "Docker", ("noble",), ("stable",))
+    packages.toolkit(flat, "1.21.0")
+    _publish_flat(flat, signers["toolkit"])
+
+
+def _publish_flat(folder, signer):
+    put(folder / "Packages", run("apt-ftparchive", "packages", ".", cwd=folder))
+    signer.release(folder)
+
+
 def _build(folder):
     with tempfile.TemporaryDirectory() as home:
         signers = {name: Signer(home, f"lab-{name}") for name in ("ubuntu", "docker", "toolkit")}
@@ -93,8 +117,8 @@ def _build(folder):
         flat = folder / f"toolkit/stable/deb/{ARCH}"
         for version in ("1.17.8", "1.20.2"):
             packages.toolkit(flat, version)
-        put(flat / "Packages", run("apt-ftparchive", "packages", ".", cwd=flat))
-        signers["toolkit"].release(flat)
+        _publish_flat(flat, signers["toolkit"])
+        _later(folder, signers)
         signers["toolkit"].export(folder / "toolkit/gpgkey", "--armor")
         run("gpgconf", "--homedir", home, "--kill", "all")
     put(

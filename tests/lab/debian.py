@@ -6,7 +6,10 @@ BASE = (
     "systemd systemd-sysv libpam-systemd dbus openssh-server sudo sudo-rs python3 ca-certificates iproute2 "
     "procps tmux unattended-upgrades"
 )
-DOWNLOADS = "docker.io docker-cli docker-buildx gcc libc6-dev python3.13-dev busybox-static"
+DOWNLOADS = (
+    "docker.io docker-cli docker-buildx gcc libc6-dev python3.13-dev busybox-static "
+    "slurm-wlm prometheus-node-exporter promtool python3-apt python3-packaging python3-venv wget"
+)
 
 
 def _build(folder):

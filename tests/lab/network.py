@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import http.server
+import math
 import socket
 import socketserver
 import threading
@@ -22,7 +23,7 @@ def in_namespace(name, function):
         return pool.submit(enter).result()
 
 
-class _Server(socketserver.ThreadingTCPServer):
+class Server(socketserver.ThreadingTCPServer):
     daemon_threads = allow_reuse_address = True
     request_queue_size = 64
 
@@ -39,7 +40,7 @@ class _Server(socketserver.ThreadingTCPServer):
         self.server_close()
 
 
-class Mirror(_Server):
+class Mirror(Server):
     """Serves several folders as one tree. It is also a proxy, for any host name."""
 
     def __init__(self, address, *folders):
@@ -67,10 +68,11 @@ class _Files(http.server.SimpleHTTPRequestHandler):
         pass
 
 
-class Relay(_Server):
+class Relay(Server):
     """Passes TCP connections on to `target`."""
 
-    def __init__(self, address, target):
+    def __init__(self, address, target, each_ends_after=math.inf, each_freezes_after=math.inf):
+        self.ends_after, self.freezes_after = each_ends_after, each_freezes_after  # bytes of one direction
         self.target, self.links = target, []
         self.frozen = False  # drop everything, as a dead network does
         self.cut_after = None  # bytes, in either direction
@@ -98,8 +100,12 @@ class _Forward(socketserver.BaseRequestHandler):
     def _copy(self, source, sink):
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            passed = 0
             while data := source.recv(1 << 16):
-                if not self.server.frozen:
+                passed += len(data)
+                if passed > self.server.ends_after:
+                    break
+                if not self.server.frozen and passed <= self.server.freezes_after:
                     sink.sendall(data)
                 if self.server.cut_after is not None:
                     self.server.cut_after -= len(data)

@@ -20,6 +20,7 @@ ENV = "/home/ops/.gpuboot/env"
 SITE = f"{ENV}/lib/python3.13/site-packages"
 # gpuboot's own logs and backups, and the caches and records of the installers.
 BOOKKEEPING = r"/var/(lib|cache)/(gpuboot|apt|dpkg)|/\.(gpuboot/(jobs|\w+\.lock)|cache)|/etc/ld.so.cache"
+STUB = "int cuInit() {return 34;} int cuGetErrorName() {return 34;}"
 DRIVER_FILES = r"nvidia|libcuda"
 
 
@@ -98,9 +99,7 @@ def test_a_login_and_its_environment(boot):
     ), healthy
     assert host.fingerprint() == before
 
-    shared_library(
-        host, "/opt/cuda/stubs/libcuda.so.1", "int cuInit() {return 34;} int cuGetErrorName() {return 34;}"
-    )
+    shared_library(host, "/opt/cuda/stubs/libcuda.so.1", STUB)
     in_bashrc(host, "export LD_LIBRARY_PATH=/opt/cuda/stubs${LD_LIBRARY_PATH:+:${LD_LIBRARY_PATH}}")
     line = host.sh("grep -c '' .bashrc", "ops")
     stub = instructs(
@@ -162,8 +161,9 @@ def test_the_driver_and_apt(boot):
     keyring, fingerprint = archive() / "toolkit/gpgkey", host.sources["toolkit"]["fingerprint"]
     put(host.root / "etc/apt/toolkit.asc", keyring.read_bytes())
     entry = f"{MIRROR}/toolkit/stable/deb/$(ARCH) /\n"
-    put(host.root / "etc/apt/sources.list.d/a.list", f"deb [signed-by=/etc/apt/toolkit.asc] {entry}")
-    put(host.root / "etc/apt/sources.list.d/nvidia-docker.list", f"deb [signed-by=/etc/apt/gone.gpg] {entry}")
+    put(host.root / "etc/apt/old.gpg", (archive() / "ubuntu/keyring.gpg").read_bytes())
+    put(host.root / "etc/apt/sources.list.d/nvidia-docker.list", f"deb [signed-by=/etc/apt/old.gpg] {entry}")
+    put(host.root / "etc/apt/sources.list.d/toolkit.list", f"deb [signed-by=/etc/apt/toolkit.asc] {entry}")
     assert "Conflicting values" in host.sh("apt-get update", check=False)
     repairs(host, "apt-conflicting-signed-by", "nvidia-docker.list", snapshot=True)
 
@@ -171,7 +171,6 @@ def test_the_driver_and_apt(boot):
     cuda.mkdir(parents=True)
     (cuda / "x86_64").symlink_to(archive() / f"toolkit/stable/deb/{ARCH}")
     host.mirror.folders += (host.folder / "mirror",)
-    put(host.root / "etc/apt/old.gpg", (archive() / "ubuntu/keyring.gpg").read_bytes())
     entry = f"deb [signed-by=/etc/apt/old.gpg] {MIRROR}/compute/cuda/repos/ubuntu2404/x86_64 /\n"
     put(host.root / "etc/apt/sources.list.d/cuda.list", entry)
     assert "is not signed" in host.sh("apt-get update", check=False)
@@ -214,8 +213,8 @@ def test_docker_and_secrets(boot):
         host.root / "etc/pip.conf",
         "[global]\nextra-index-url = https://me:PLANTED6@wheels.example/t/PLANTED7/simple\n",
     )
-    private = "deb-src https://PLANTED8@apt.example/PLANTED9/deb noble main # PLANTED10\n"
-    put(host.root / "etc/apt/sources.list.d/private.list", private)
+    private = "deb [signed-by=/%s] https://PLANTED8@apt.example/PLANTED9/deb noble main # PLANTED10\n"
+    put(host.root / "etc/apt/sources.list.d/private.list", private % "a" + private % "b" + "PLANTED14\n")
     put(host.root / "etc/apt/auth.conf.d/private.conf", "machine apt.example login me password PLANTED11\n")
     in_bashrc(host, "export LD_LIBRARY_PATH=/opt/lib WANDB_API_KEY=PLANTED12")
     host.sh("systemd-run --uid=guest python3 -c 'import time; time.sleep(999)' --token=PLANTED13")

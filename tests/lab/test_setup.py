@@ -2,17 +2,13 @@
 
 import json
 
-import click
-import jinja2
-import markupsafe
-import packaging
 import pytest
 
 from tests.lab.archive import DRIVER
 from tests.lab.host import H100, V100
 from tests.lab.image import PASSWORD
-from tests.lab.tools import run
-from tests.support import ROOT, Dialogue
+from tests.lab.installing import install_gpuboot
+from tests.support import Dialogue
 
 pytestmark = pytest.mark.lab
 
@@ -165,11 +161,7 @@ def test_a_gpu_that_a_job_fills_is_left_alone(boot):
 
 def test_setup_on_the_host_itself_never_reboots_it(boot):
     host = boot(nouveau="busy")
-    run("cp", "-r", ROOT / "gpuboot", ROOT / "templates", host.root / "opt")
-    libraries = [package.__path__[0] for package in (click, jinja2, markupsafe, packaging)]
-    run("cp", "-r", *libraries, host.root / "opt")
-    said = host.sh(
-        "cd /opt; python3 -m gpuboot setup --yes --only driver || echo exit $?", "ops", check=False
-    )
+    install_gpuboot(host)
+    said = host.sh("/opt/gpuboot/bin/gpuboot setup --yes --only driver || echo exit $?", "ops", check=False)
     assert "never reboots the machine it runs on" in said and "exit 3" in said, said
     assert host.boots == 1

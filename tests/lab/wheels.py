@@ -26,7 +26,7 @@ def wheel(folder, name, version, files, requires=()):
         f"{path},,\n" for path in [*files, f"{stem}.dist-info/RECORD"]
     )
     folder.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as archive:
+    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w", zipfile.ZIP_DEFLATED) as archive:
         for path, text in files.items():
             archive.writestr(path, text)
 

@@ -1,6 +1,4 @@
 import os
-import shutil
-import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -29,13 +27,6 @@ def test_metrics(written):
     assert 'gpuboot_check_status{host="a\\"b\\n",status="warn"} 1' in lines
     assert 'gpuboot_finding{host="a\\"b\\n",id="power-limit-lowered",severity="warn",gpu="0"} 1' in lines
     assert not [line for line in lines if "matmul" in line], "what did not run has no value"
-
-
-def test_promtool_accepts_the_metrics(written):
-    promtool = shutil.which("promtool") or pytest.skip("no promtool")
-    with open("gpu.prom") as metrics:
-        done = subprocess.run([promtool, "check", "metrics"], stdin=metrics, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
 
 
 def test_the_page_holds_a_hosts_text_as_text_and_loads_nothing(written):

@@ -23,7 +23,7 @@ class Person(Operator):
     def __init__(self, *answers):
         self.answers, self.questions = list(answers), []
 
-    def confirm(self, question):
+    def confirm(self, question, kind=None):
         self.questions.append(question)
         return self.answers.pop(0)
 

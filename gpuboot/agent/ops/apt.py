@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
 import time
 from typing import Any, Sequence
 
@@ -16,7 +17,6 @@ from .log import attempt, note, tail
 ENVIRONMENT = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "NEEDRESTART_MODE": "l"}
 KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")
 PATIENCE_SECONDS = 900
-_READ_SOURCES = ("apt-get", "indextargets", "--no-release-info", "--format=", "Created-By: nothing")
 _LOCKED = re.compile(r"Could not get lock|Unable to (lock|acquire)|(is|was) locked by another process")
 
 
@@ -119,30 +119,50 @@ def add_key(source: str, url: str, fingerprint: str, keyring: str, network: dict
         )
 
 
-def comment_out(path: str, numbers: list[int], why: str) -> None:
-    """Disable these lines of a list of sources, and put them back unless apt can then read its sources."""
+def comment_out(path: str, numbers: list[int], kept: str) -> None:
+    """Disable these lines of a list of sources, and put them back unless apt can read the list that is `kept`."""
     with open(path, "rb") as file:
         lines = file.read().split(b"\n")
     for number in numbers:
-        lines[number - 1] = f"# {why}\n# ".encode() + lines[number - 1]
-    before = attempt(_READ_SOURCES)[1]
+        lines[number - 1] = (
+            f"# gpuboot: {kept} lists this too, under another key\n# ".encode() + lines[number - 1]
+        )
     with files.replaced(path, b"\n".join(lines)):
-        code, output = attempt(_READ_SOURCES)
-        if code and output == before:  # another conflict may be next in line
-            raise Failure(f"apt still cannot read its sources:\n{_errors(output)}")
+        _require_readable(kept, f"apt cannot read {kept} either, so {path} is as it was")
 
 
 def install(
-    choices: list[list[str]], removals: list[str], forbidden: dict[str, str], disruptive: dict[str, str]
+    choices: list[list[str]],
+    removals: list[str],
+    forbidden: dict[str, str],
+    disruptive: dict[str, str],
+    pins: dict[str, str],
 ) -> None:
     """Install the first choice whose simulation is clean.
 
     A package is `name`, `name=UPSTREAM` (any revision of that version) or `name>=VERSION`. Only
     `removals` may be removed. `forbidden` maps patterns for the simulation's lines to reasons;
-    so does `disruptive`, for what only has to wait.
+    so does `disruptive`, for what only has to wait. `pins` are versions that apt prefers, this once.
     """
     _finish_interrupted()
+    with tempfile.NamedTemporaryFile("w", prefix="gpuboot-") as preferences:
+        for pattern, version in pins.items():
+            preferences.write(f"Package: {pattern}\nPin: version {version}\nPin-Priority: 1001\n\n")
+        preferences.write(shell.read("/etc/apt/preferences") or "")
+        preferences.flush()
+        pinned = [f"-oDir::Etc::Preferences={preferences.name}", "--allow-downgrades"] if pins else []
+        _install_one_of(choices, removals, forbidden, disruptive, pinned)
+
+
+def _install_one_of(
+    choices: list[list[str]],
+    removals: list[str],
+    forbidden: dict[str, str],
+    disruptive: dict[str, str],
+    pinned: list[str],
+) -> None:
     options = [
+        *pinned,
         "--no-install-recommends",
         "--yes",
         *(f"-oDpkg::Options::={flag}" for flag in KEEP_CONFIGURATION),
@@ -150,7 +170,10 @@ def install(
     objections = []
     for choice in choices:
         try:
-            wanted = [*map(_resolve, choice), *(f"{name}-" for name in removals if name not in choice)]
+            wanted = [
+                *(_resolve(each, pinned[:1]) for each in choice),
+                *(f"{name}-" for name in removals if name not in choice),
+            ]
             simulation = _simulate([*options, *wanted], removals)
             _refuse(simulation, forbidden, Failure)
         except Failure as error:
@@ -167,17 +190,19 @@ def install(
     raise Failure("nothing was installed, because apt cannot safely install\n" + "\n".join(objections))
 
 
-def _resolve(package: str) -> str:
+def _resolve(package: str, options: list[str]) -> str:
     """`name=version`. apt would read a bare name that it does not know as a pattern."""
     name, operator, bound = (*re.split("(>=|=)", package), "", "")[:3]
-    policy = shell.run(["apt-cache", "policy", name], timeout=120)
+    policy = shell.run(["apt-cache", *options, "policy", name], timeout=120)
     text = policy["out"] if policy and policy["out"].startswith(f"{name}:") else ""
     candidate = re.search(r"Candidate: (\d\S*)", text)
     if not candidate:
         raise Failure(f"no repository offers {name}")
     if operator == "=":
         versions = re.findall(r"^ (?:\*\*\*|   ) (\S+) -?\d+$", text, re.MULTILINE)
-        fitting = [version for version in versions if re.match(rf"(\d+:)?{re.escape(bound)}(-|$)", version)]
+        fitting = [
+            version for version in versions if re.match(rf"(\d+:)?{re.escape(bound)}([-+~]|$)", version)
+        ]
         if not fitting:
             raise Failure(f"{name} {bound} is not on offer, only {', '.join(versions)}")
         return f"{name}={fitting[0]}"

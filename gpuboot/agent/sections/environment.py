@@ -33,6 +33,11 @@ def environment(path: str, named: bool = True, libraries: Sequence[str] = ()) ->
     }
 
 
+def in_use(asked: str | None) -> dict[str, Any]:
+    path = environments.current(asked)
+    return {**describe(path, ()), "asked": asked or environments.DEFAULT}
+
+
 def others(libraries: Sequence[str] = ()) -> dict[str, Any]:
     paths = environments.candidates() if places.is_container() else []
     sites = shell.side_by_side(environments.own_sites, paths)
@@ -50,6 +55,7 @@ def describe(folder: str, libraries: Sequence[str]) -> dict[str, Any]:
     own, inherited = environments.own_sites(folder), environments.inherited_sites(folder)
     current = environments.current()
     versions = environments.installed(own + inherited)
+    from_urls = _from_urls(own + inherited)
     return {
         "path": folder,
         "kind": kind,
@@ -66,6 +72,8 @@ def describe(folder: str, libraries: Sequence[str]) -> dict[str, Any]:
         "distributions": {
             name: versions[name] for name in (*FAMILY, "pip", "tensorflow", *libraries) if name in versions
         },
+        "wheels": {name: versions[name] for name in versions.keys() - from_urls},
+        "from_urls": sorted(from_urls),
         "version_py": {name: _first(own + inherited, f"{name}/version.py") for name in FAMILY},
         "torch_pins": _torch_pins(own + inherited),
         "extras": extras,
@@ -78,6 +86,14 @@ def describe(folder: str, libraries: Sequence[str]) -> dict[str, Any]:
         "is_current": current == folder,
         "current": current if environments.kind_of(current) else None,
     }
+
+
+def _from_urls(sites: Sequence[str]) -> set[str]:
+    """Checkouts and single files, which a name and a version do not lead back to."""
+    records = [
+        each for site in sites for each in glob.glob(f"{glob.escape(site)}/*.dist-info/direct_url.json")
+    ]
+    return {re.sub(r"[_.]+", "-", each.split("/")[-2].split("-")[0]).lower() for each in records}
 
 
 def _torch_pins(sites: Sequence[str]) -> dict[str, str]:

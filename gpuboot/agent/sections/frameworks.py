@@ -14,9 +14,10 @@ _MOST_TRIED = 4  # the others are judged by their files: each try imports PyTorc
 
 
 def frameworks(asked: str | None, interactive: bool, min_free_mib: int, timeout: float) -> dict[str, Any]:
-    """The one that is asked for, or else all that are found. The "primary" is the one that is in use."""
-    active = [os.environ.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
-    likely = [environments.locate(asked)] if asked else [environments.current(), *filter(None, active)]
+    """The one that is asked for, or else all that are found. The "primary" ones are in use."""
+    active = [os.environ[name] for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)][:1]
+    active += profiles.activated() if interactive else []
+    likely = [environments.locate(asked)] if asked else [environments.current(), *active]
     paths = list(dict.fromkeys(likely if asked else [*likely, *environments.candidates()]))
     paths = [path for path, has in zip(paths, shell.side_by_side(_has_torch, paths)) if has]
     variables = {name: each["value"] for name, each in profiles.variables(interactive).items()}
@@ -26,7 +27,7 @@ def frameworks(asked: str | None, interactive: bool, min_free_mib: int, timeout:
         gpus = []
 
     def examine(path: str) -> dict[str, Any]:
-        found = {**environment.describe(path, ()), "asked": asked or path, "primary": path in likely[:1]}
+        found = {**environment.describe(path, ()), "asked": asked or path, "primary": path in likely}
         # Another user's environment is only read: its code is theirs to change.
         if path in paths[:_MOST_TRIED] and os.stat(path).st_uid in (0, os.geteuid()):
             free = [gpu for gpu in gpus if not gpu["skip"]]

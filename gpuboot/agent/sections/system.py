@@ -7,6 +7,7 @@ import glob
 import grp
 import os
 import pwd
+import re
 from typing import Any
 
 from .. import places, shell, state
@@ -49,6 +50,8 @@ def system() -> dict[str, Any]:
         "user": user,
         "uid": os.getuid(),
         "home": os.path.expanduser("~"),
+        # For the redaction, which takes it out again.
+        "people": re.findall(r"(?m)^([^:]+):[^:]*:(?!65534)\d{4,}:", shell.read("/etc/passwd") or ""),
         "in_docker_group": in_docker_group,
         "markers": [path for path in MARKERS if os.path.exists(path)],
         "kaggle": places.is_kaggle(),

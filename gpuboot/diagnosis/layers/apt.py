@@ -13,7 +13,7 @@ from gpuboot.report import Finding
 from gpuboot.steps.apt import entries_in_conflict
 
 _CUDA_REPOSITORY = re.compile(r"/compute/cuda/repos/((?:wsl-)?ubuntu(\d*)|debian\d+)/")
-_CUDA_KEYS = ("EB693B3035CD5710E231E123A4B469963BF863CC", "14BAFBC7562AD710CA04E69905FBB6DA60DF8A40")
+CUDA_KEYS = ("EB693B3035CD5710E231E123A4B469963BF863CC", "14BAFBC7562AD710CA04E69905FBB6DA60DF8A40")
 _SECOND_KEY_FROM = 2604
 
 
@@ -36,7 +36,7 @@ def examine(facts: Facts) -> Iterator[Observation]:
             "fail",
             "apt lacks the key that signs NVIDIA's CUDA repository.",
             f"{entry.path} lists it, and key {fingerprint[-16:]} is not in {keyring}.",
-            f"Delete that entry, then install cuda-keyring_1.1-1_all.deb from {masked(entry.uri)}.",
+            "Delete that entry, then install cuda-keyring_1.1-1_all.deb from that repository.",
         )
     yield Works("apt reads them")
 
@@ -67,5 +67,5 @@ def without_their_key(facts: Facts) -> Iterator[tuple[SourceEntry, str]]:
         ]
         # A mirror may sign with a key of its own. If apt has verified its list, it has that key.
         resigned = found[1] in health.cuda_lists and not re.search(r"//[^/]*\bnvidia\.(com|cn)/", entry.uri)
-        if not (resigned or any(keys is None or set(keys) & set(_CUDA_KEYS) for keys in keyrings)):
-            yield entry, _CUDA_KEYS[int(found[2] or 0) >= _SECOND_KEY_FROM]
+        if not (resigned or any(keys is None or set(keys) & set(CUDA_KEYS) for keys in keyrings)):
+            yield entry, CUDA_KEYS[int(found[2] or 0) >= _SECOND_KEY_FROM]

@@ -63,7 +63,11 @@ def _engine(docker: Docker) -> Iterator[Observation]:
         summary = "Docker cannot give containers a GPU: the NVIDIA Container Toolkit is not installed."
         fix = "Run `gpuboot setup --only toolkit,docker`."
         yield Finding(
-            "container-toolkit-missing", "fail", summary, "There is no nvidia-container-runtime-hook.", fix
+            "container-toolkit-missing",
+            "fail" if docker.running or docker.rootless else "warn",
+            summary,
+            "There is no nvidia-container-runtime-hook.",
+            fix,
         )
     elif engine:
         yield Works(f"Engine {engine.version}, toolkit {docker.toolkit}")

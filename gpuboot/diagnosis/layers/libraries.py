@@ -131,6 +131,10 @@ def _mismatch(facts: Facts, said: str, bare: Trial) -> Finding:
     versions = [f"Loaded: {loaded.version}."] if loaded else []
     versions += [f"Installed: {installed.version}."] if installed else []
     evidence = " ".join([*versions, said])
+    if facts.system.kind == "machine" and loaded and installed and loaded.version == installed.version:
+        summary = "A library of another driver comes before the installed one's. A reboot will not help."
+        fix = "Remove the stray one that `ldconfig -p | grep -E 'libcuda|libnvidia-ml'` or LD_LIBRARY_PATH leads to."
+        return Finding("libcuda-shadowed", "fail", summary, evidence, fix)
     if facts.system.kind == "machine":
         summary = "The driver's libraries are not the version of the loaded module."
         fix = "Reboot. `gpuboot setup --only hold` keeps unattended upgrades from doing it again."

@@ -180,6 +180,9 @@ def _module_for(kernel: str, facts: Facts, modules: Modules) -> str:
 
 
 def _next_boot(facts: Facts, modules: Modules) -> Iterator[Finding]:
+    if barred := modules.blacklisted.get("nvidia"):
+        summary = f"{barred} blacklists the NVIDIA module, so the next boot may leave it out."
+        yield Finding("module-not-loaded", "warn", summary, fix="If that is not meant, delete the line.")
     can_tell = modules.for_running_kernel or (
         facts.apt and facts.apt.driver_packages and "modprobe" in facts.system.programs
     )

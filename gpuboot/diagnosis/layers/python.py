@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from os.path import dirname
@@ -15,6 +16,10 @@ from gpuboot.facts import Facts
 from gpuboot.facts.frameworks import Framework
 from gpuboot.report import Finding, Proven, Skipped
 from gpuboot.settings import DEFAULT_ENVIRONMENT
+
+_OF_ANOTHER_BUILD = re.compile(
+    "does not exist|undefined symbol|compiled with different|partially initialized"
+)
 
 
 def found_in(facts: Facts) -> tuple[Framework, ...]:
@@ -147,32 +152,42 @@ def _misfit(facts: Facts, framework: Framework) -> Finding | None:
     return None
 
 
-def broken_companions(facts: Facts, framework: Framework) -> dict[str, str | None]:
-    """Those that fail to import, each with its error; if nothing was run, those that the tables rule out."""
-    packages = framework.environment.packages
-    if framework.tries:
-        return {name: error for outcome in framework.tries for name, error in outcome.import_errors.items()}
-    build = find_build(packages["torch"].release, packages["torch"].variant or "", facts.system.arch)
-    fitting = build.family if build else {}
-    return {
-        name: None
-        for name in FAMILY[1:]
-        if name in packages and fitting.get(name) not in (None, str(packages[name].release))
-    }
+def _import_errors(framework: Framework) -> dict[str, str]:
+    return {name: error for outcome in framework.tries for name, error in outcome.import_errors.items()}
+
+
+def mismatched(facts: Facts, framework: Framework) -> list[str]:
+    """The companions of another PyTorch, by their error or by the tables. One that imports is let be."""
+    packages, errors = framework.environment.packages, _import_errors(framework)
+    torch = packages["torch"]
+    build = find_build(torch.release, torch.variant or "", facts.system.arch)
+
+    def by_the_tables(name: str) -> bool:
+        other_cuda = (
+            packages[name].variant and (packages[name].variant or "")[:4] != (torch.variant or "")[:4]
+        )
+        return bool(build and (other_cuda or build.family[name] not in (None, str(packages[name].release))))
+
+    suspects = [name for name in FAMILY[1:] if name in packages and (name in errors or not framework.tries)]
+    return [
+        name for name in suspects if by_the_tables(name) or _OF_ANOTHER_BUILD.search(errors.get(name, ""))
+    ]
 
 
 def _companions(facts: Facts, framework: Framework) -> Iterator[Finding]:
     packages, path = framework.environment.packages, framework.environment.path
-    for name, error in broken_companions(facts, framework).items():
-        if error and "ModuleNotFoundError" in error and f"'{name}" not in error:
-            yield Finding(
-                "import-failed",
-                "fail",
-                f"{name} in {path} lacks a package.",
-                error,
-                "Install the one that it names.",
-            )
-            continue
-        summary = f"{name} {packages.get(name)} in {path} was not built for PyTorch {packages['torch']}."
+    errors, wrong = _import_errors(framework), mismatched(facts, framework)
+    for name in wrong:
+        summary = f"{name} {packages[name]} in {path} was not built for PyTorch {packages['torch']}."
         fix = f"Install torch and {name} in one command, from one index."
-        yield Finding(f"{name}-mismatch", "fail" if error else "warn", summary, error, fix)
+        yield Finding(
+            f"{name}-mismatch", "fail" if name in errors else "warn", summary, errors.get(name), fix
+        )
+    for name in sorted(errors.keys() - wrong):
+        yield Finding(
+            "import-failed",
+            "fail",
+            f"{name} in {path} cannot be imported.",
+            errors[name],
+            "Install what it lacks.",
+        )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 from gpuboot.facts.nvidia_smi.model import GpuProcess, Link, Memory, Readings, SmiGpu
 
@@ -27,15 +29,27 @@ def slowdowns_in(mask: str | None) -> set[str]:
     return {name for name, bit in _SLOWDOWN_BITS.items() if bits & bit}
 
 
+@lru_cache(maxsize=32)
+def _positions_among(paths: tuple[str, ...]) -> Callable[[str], list[int]]:
+    """Remembered, since every GPU of a fleet has the same paths."""
+
+    @cache
+    def positions(pattern: str) -> list[int]:
+        matches = re.compile(pattern).fullmatch
+        return [at for at, path in enumerate(paths) if matches(path)]
+
+    return positions
+
+
 class Finder:
     """Patterns match whole paths, and the first pattern that has a value wins."""
 
     def __init__(self, readings: Readings) -> None:
         self._readings = readings
+        self._positions = _positions_among(tuple(path for path, _ in readings))
 
     def every(self, pattern: str) -> list[str]:
-        matches = re.compile(pattern).fullmatch
-        return [text for path, text in self._readings if matches(path)]
+        return [self._readings[at][1] for at in self._positions(pattern)]
 
     def text(self, *patterns: str, form: str = ".+") -> str | None:
         for pattern in patterns:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 import json
 import re
-from typing import Any
+from typing import Any, Dict, Sequence
 
-from gpuboot.agent.secrets import scrub
-from gpuboot.snapshots import Sections
+from .secrets import scrub
+
+Sections = Dict[str, Any]
 
 REDACTED = "redacted"
 _XML_SECRETS = re.compile(
@@ -18,13 +19,14 @@ _IPV4 = re.compile(r"(?<=[/@,=])\d{1,3}(?:\.\d{1,3}){3}(?![\w.+-])")
 _UUID = re.compile(r"(?<=GPU-|MIG-)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _URL = re.compile(r"\b((?:\w+\+)?(?:https?|ftp|s3|ssh|tcp))://(?:[^/\s]*@)?([^/\s\"'?]+)([^\s\"'<>,\\]*)")
 _PUBLIC_HOSTS = re.compile(
-    r"([\w-]+\.)*(ubuntu\.com|debian\.org|download\.docker\.com|nvidia\.(com|cn|github\.io)|pytorch\.org)"
+    r"([\w.-]*archive|security|ports|old-releases)\.ubuntu\.com|download\.(docker\.com|pytorch\.org)"
+    r"|developer\.download\.nvidia\.(com|cn)|nvidia\.github\.io"
 )
 # What tells one kind of repository from another, whoever mirrors it.
 _TELLING_END = re.compile(
     r"(/compute/cuda/repos/[\w-]+/(x86_64|sbsa|arm64)|/stable/deb/(\$\(ARCH\)|a\w\w64))?/*$"
 )
-_HOME = re.compile(r"(?<![\w/])/(?:home|Users)/([^/\s:\"']+)")
+_HOME = re.compile(r"/(?:home|Users)/([^/]+)")
 _SYSTEM_FOLDERS = ("/etc/", "/usr/", "/dev/", "/lib/", "/sys/", "/proc/", "/var/lib/", "/var/run/")
 _COMPLAINTS = ("err", "error", "unavailable", "text")
 _APT_OPTIONS = "types|uris|suites|components|architectures|enabled|trusted"
@@ -33,7 +35,7 @@ _APT_OPTIONS = "types|uris|suites|components|architectures|enabled|trusted"
 def redact(sections: Sections) -> Sections:
     sections = copy.deepcopy(sections)
     system = sections["system"]
-    cleaner = _Cleaner(system["hostname"], system["user"], system["home"])
+    cleaner = _Cleaner(system["hostname"], system["user"], system["home"], system.pop("people", ()))
     system["hostname"] = REDACTED
     system["user"] = "root" if system["user"] == "root" else "user"
     system["proxies"] = dict.fromkeys(system["proxies"], REDACTED)
@@ -52,7 +54,9 @@ def redact(sections: Sections) -> Sections:
 class _Cleaner:
     """Equal names get equal stand-ins, since a verdict may rest on two being the same."""
 
-    def __init__(self, host: str, user: str, home: str) -> None:
+    def __init__(self, host: str, user: str, home: str, people: Sequence[str]) -> None:
+        named = {user, *people} - {"root", "user", "ubuntu", "nvidia", "cuda"}
+        self._people = "|".join(map(re.escape, sorted(named, key=len, reverse=True))) or "$^"
         self._names = (
             "|".join(map(re.escape, filter(None, {host, host.split(".")[0], user} - {"root"}))) or "$^"
         )
@@ -100,6 +104,11 @@ class _Cleaner:
         path = _HOME.sub(home, found[0])
         if path.startswith(_SYSTEM_FOLDERS):
             return path
+        path = re.sub(
+            rf"(?<=[/_.-])({self._people})(?![a-z])",
+            lambda name: f"user-{self._number('user', name[0])}",
+            path,
+        )
         return re.sub(rf"(?<=[^/]/)(?!nvidia|user\b)({self._names})(?=/|$)", REDACTED, path)
 
 

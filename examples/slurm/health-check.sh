@@ -1,0 +1,21 @@
+#!/bin/sh
+# Drains this node when a GPU fails. It needs gpuboot on the node, and in slurm.conf:
+#
+#   HealthCheckProgram=/etc/slurm/health-check.sh
+#   HealthCheckInterval=300
+#
+# It never resumes a node: that is for whoever has looked at it.
+PATH=/opt/gpuboot/bin:/usr/local/bin:/usr/bin:/bin
+
+# Slurm ends a health check after 60 s.
+report=$(gpuboot check --json --quiet --timeout 12s --since 1h)
+[ $? = 1 ] || exit 0
+
+reason=$(echo "$report" | python3 -I -c '
+import json, sys
+findings = json.load(sys.stdin)["hosts"][0]["findings"]
+print(*dict.fromkeys(each["id"] for each in findings if each["severity"] == "fail"), sep=", ")') || exit 1
+
+# Someone else's reason stays.
+scontrol show node "$SLURMD_NODENAME" | grep -q 'State=.*DRAIN' ||
+  scontrol update nodename="$SLURMD_NODENAME" state=drain reason="gpuboot: $reason"

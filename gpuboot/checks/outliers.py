@@ -1,0 +1,122 @@
+"""Holds each host against the others that have the same model of GPU."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import median_high
+from typing import TypeVar
+
+from packaging.version import Version
+
+from gpuboot.checks.links import RESEAT
+from gpuboot.checks.loads import LIMITS
+from gpuboot.facts.nvidia_smi import SmiGpu
+from gpuboot.report import FIGURE_NAMES, Finding, HostReport
+
+T = TypeVar("T", int, Version)
+Found = Iterator[tuple[HostReport, Finding]]
+Model = list[tuple[HostReport, list[SmiGpu]]]
+_LINKS: dict[str, Callable[[SmiGpu], int | None]] = {
+    "Its PCIe link is x{}": lambda gpu: gpu.link.width,
+    "Its PCIe slot is generation {}": lambda gpu: gpu.link.max_generation,
+    "It has {} NVLinks up": lambda gpu: gpu.nvlinks_up,
+}
+
+
+def outliers(reports: Sequence[HostReport]) -> Found:
+    models: dict[object, Model] = defaultdict(list)
+    for report in reports:
+        own: dict[object, list[SmiGpu]] = defaultdict(list)
+        for gpu in report.gpus:
+            own[gpu.name, gpu.device_id, gpu.is_partial].append(gpu)
+        for model, gpus in own.items():
+            models[model].append((report, gpus))
+    for hosts in models.values():
+        if len(hosts) > 1:
+            for compare in (_drivers, _counts, _links, _speeds):
+                yield from compare(hosts)
+
+
+def _usual(values: Iterable[T]) -> tuple[T, int]:
+    """The commonest, and how many have it. Of two as common, the higher."""
+    return max(Counter(values).items(), key=lambda each: (each[1], each[0]))
+
+
+def _drivers(hosts: Model) -> Found:
+    known = [
+        (report, str(report.facts.driver_version))
+        for report, _ in hosts
+        if report.facts and report.facts.driver_version
+    ]
+    if known:
+        texts = {Version(text): text for _, text in known}  # a Version drops the zero of 580.178.04
+        usual, count = _usual(Version(text) for _, text in known)
+        for report, text in known:
+            if Version(text) != usual:
+                summary = f"Its driver is {text}; {count} of the {len(known)} hosts with its GPU have {texts[usual]}."
+                yield report, Finding("driver-outlier", "warn", summary)
+
+
+def _counts(hosts: Model) -> Found:
+    usual, count = _usual(len(gpus) for _, gpus in hosts)
+    for report, gpus in hosts:
+        # Hosts are sold with 1, 2, 4 or 8, and not with 7.
+        if len(gpus) < usual and usual % len(gpus):
+            summary = (
+                f"It has {len(gpus)} × {gpus[0].name}; {count} of the {len(hosts)} like it have {usual}."
+            )
+            yield (
+                report,
+                Finding(
+                    "gpu-count-outlier",
+                    "warn",
+                    summary,
+                    fix="`sudo dmesg | grep NVRM` may tell of a lost one.",
+                ),
+            )
+
+
+def _links(hosts: Model) -> Found:
+    for words, read in _LINKS.items():
+        known = [
+            (report, gpu, value) for report, gpus in hosts for gpu in gpus if (value := read(gpu)) is not None
+        ]
+        if not known:
+            continue
+        usual, count = _usual(value for *_, value in known)
+        for report, gpu, value in known:
+            if value < usual:
+                summary = (
+                    f"{words.format(value)}; {count} of the fleet's {len(known)} such GPUs have {usual}."
+                )
+                yield report, Finding("link-outlier", "warn", summary, None, RESEAT, gpu.index)
+
+
+def _speeds(hosts: Model) -> Found:
+    measured = defaultdict(list)
+    for report, gpus in hosts:
+        for figure in report.figures:
+            if figure.gpu in {gpu.index for gpu in gpus}:
+                # cuBLAS and gpuboot's own kernel reach different speeds.
+                measured[figure.name, figure.method if figure.name.endswith("tflops") else None].append(
+                    (report, figure)
+                )
+    for (name, _), figures in measured.items():
+        # The upper median: of two hosts, the slow one must not drag the yardstick down.
+        usual, (label, unit) = median_high(figure.value for _, figure in figures), FIGURE_NAMES[name]
+        for report, figure in figures:
+            if figure.value < LIMITS[name][2][0] * usual:
+                share = figure.value / usual
+                summary = f"Slow {label}: {figure.value:.0f} {unit}, {share:.0%} of the fleet's {usual:.0f}."
+                yield (
+                    report,
+                    Finding(
+                        "speed-outlier",
+                        "warn",
+                        summary,
+                        None,
+                        "Check its clocks, power limit, cooling and slot.",
+                        figure.gpu,
+                    ),
+                )

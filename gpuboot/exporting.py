@@ -1,0 +1,24 @@
+"""`export probe`: what `check` gathers, as one file that a scheduler can run on each node."""
+
+from __future__ import annotations
+
+from pprint import pformat
+
+from gpuboot import __version__, snapshots
+from gpuboot.agent import bundle
+from gpuboot.errors import UsageError
+from gpuboot.settings import Wishes
+from gpuboot.templating import render
+
+
+def probe(wishes: Wishes, with_versions: bool) -> str:
+    if wishes.check.passive and wishes.check.loads_gpus:
+        raise UsageError("--passive makes no context, so it cannot go with --level full or --burn.")
+    request = {
+        "header": {"gpuboot_snapshot": snapshots.FORMAT_VERSION, "gpuboot": __version__},
+        "wanted": snapshots.as_request(snapshots.check_sections(wishes, with_versions)),
+        "loads": snapshots.load_calls(wishes),
+        "readings": list(snapshots.health_sections(wishes.check.timeout)),
+    }
+    text = pformat(request, width=110, sort_dicts=False)
+    return render("node-probe.py", version=__version__, request=text, agent=repr(bundle.line()))

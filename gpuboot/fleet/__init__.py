@@ -1,0 +1,116 @@
+"""Connects to the hosts that a command names, and gives each its own report."""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import re
+import shlex
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from gpuboot.errors import GpubootError, NoVerdict, UsageError, as_bug
+from gpuboot.fleet.pace import Interrupted, Pace
+from gpuboot.fleet.seat import Errands, Seat
+from gpuboot.host import Host
+from gpuboot.interaction import Operator
+from gpuboot.report import HostReport
+from gpuboot.settings import Access
+from gpuboot.transport import transport_for
+
+LOCAL_NAME = "localhost"
+Work = Callable[[Host, HostReport, Operator], None]
+_COMMAND = re.compile("`gpuboot (setup|doctor)")
+_ERRANDS_AHEAD = 1000  # beyond these, a host that prints faster than the terminal has to wait
+
+
+def host_named(name: str | None, access: Access, operator: Operator) -> Host:
+    """Not yet connected. None is this machine."""
+    inventory = access.inventory
+    address = name and inventory.addresses.get(name, name)
+    files = [word for path in inventory.files for word in ("--inventory", path)] if address != name else []
+    words = shlex.join([*files, name]) if name and address is not None else ""
+    return Host(name or LOCAL_NAME, transport_for(address, access, operator), words)
+
+
+@contextlib.contextmanager
+def connected(host: Host) -> Iterator[Host]:
+    with contextlib.closing(host.transport):
+        host.transport.connect()
+        host.heard_at = time.monotonic()
+        yield host
+
+
+@contextlib.contextmanager
+def only_host(name: str | None, access: Access, operator: Operator) -> Iterator[Host]:
+    """Connected, for a command that has no report to put an error in."""
+    host = host_named(name, access, operator)
+    try:
+        with connected(host):
+            yield host
+    except NoVerdict as error:
+        error.message, error.fix = (
+            f"{host.name}: {_for(host, error.message)}",
+            error.fix and _for(host, error.fix),
+        )
+        raise
+
+
+def _for(host: Host, text: str) -> str:
+    """Pasted without the host, advice would set up the wrong machine."""
+    return _COMMAND.sub(lambda found: f"{found[0]} {host.words}", text) if host.words else text
+
+
+@contextlib.contextmanager
+def reporting(report: HostReport) -> Iterator[None]:
+    """What goes wrong on one host goes into its report, and stops no other host."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except GpubootError as error:
+        report.add_error(error)
+
+
+def address_advice(host: Host, report: HostReport) -> None:
+    report.findings = [replace(each, fix=each.fix and _for(host, each.fix)) for each in report.findings]
+
+
+def over_hosts(names: Sequence[str], access: Access, work: Work, operator: Operator) -> list[HostReport]:
+    """`names` are what `Inventory.select` gives; none means this machine."""
+    if len(names) > 1:
+        return _side_by_side(names, access, work, operator)
+    host = host_named(next(iter(names), None), access, operator)
+    report = HostReport(host.name)
+    with reporting(report), connected(host):
+        work(host, report, operator)
+    address_advice(host, report)
+    return [report]
+
+
+def _side_by_side(names: Sequence[str], access: Access, work: Work, operator: Operator) -> list[HostReport]:
+    errands: Errands = queue.Queue(_ERRANDS_AHEAD)
+    seats = [Seat(name, operator, errands) for name in names]
+    # Every argument is read before any host is touched. That takes an `ssh -G` for each.
+    with ThreadPoolExecutor(8) as pool:
+        for seat, host in zip(
+            seats, pool.map(lambda s: host_named(s.report.host, access, s), seats), strict=True
+        ):
+            seat.host = host
+
+    def one(seat: Seat) -> None:
+        try:
+            with connected(seat.host):
+                work(seat.host, seat.report, seat)
+        except Exception as error:
+            seat.report.add_error(error if isinstance(error, GpubootError) else as_bug(error))
+        address_advice(seat.host, seat.report)
+
+    try:
+        Pace(seats, errands, access, operator).run(one)
+    except Interrupted as interrupted:
+        operator.show_reports(interrupted.reports)
+        raise
+    return [seat.report for seat in seats]

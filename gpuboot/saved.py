@@ -1,0 +1,115 @@
+"""What `--from` names: snapshots and pasted text, in the place of hosts."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from gpuboot.errors import NoVerdict, UsageError
+from gpuboot.facts import Facts, parse
+from gpuboot.facts.pasted import read_pasted
+from gpuboot.report import HostReport
+from gpuboot.snapshots import FORMAT_VERSION
+from gpuboot.textfile import read_text
+
+
+class UnreadableFile(NoVerdict):
+    finding_id = "unreadable-file"
+
+
+@dataclass(frozen=True)
+class Saved:
+    name: str
+    text: str
+    snapshot: Facts | None
+
+    @property
+    def facts(self) -> Facts:
+        return self.snapshot or read_pasted(self.text, self.name)
+
+
+def over_files(
+    named: Sequence[str], more: Sequence[str], work: Callable[[Saved, HostReport], None]
+) -> list[HostReport]:
+    """`more` are the rest of a shell's `--from *.json`. One file at a time is held in memory."""
+    if not all(map(os.path.exists, more)):
+        raise UsageError("--from takes the place of a host.", "Give one or the other.")
+    reports = []
+    for path in dict.fromkeys(each for entry in (*named, *more) for each in _files_in(entry)):
+        report = HostReport(path)
+        try:
+            _work_on(path, work, report)
+        except UsageError as error:
+            if path in named and not more:
+                raise
+            # A node that died has left an empty file, which is no reason to drop the others.
+            report.add_error(
+                UnreadableFile(error.message, "Run the probe there again, and read what it prints.")
+            )
+        reports.append(report)
+    return reports
+
+
+def _files_in(path: str) -> Iterator[str]:
+    if not os.path.isdir(path):
+        yield path
+        return
+    try:
+        files = sorted(each.path for each in os.scandir(path) if each.is_file() and each.name[0] != ".")
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    if not files:
+        raise UsageError(f"The folder {path} has no files.")
+    yield from files
+
+
+def _read(path: str, report: HostReport) -> Saved:
+    text = read_text(path, errors="replace")  # a log may hold a process's name in any encoding
+    name = "Standard input" if path == "-" else path
+    if '"gpuboot_snapshot"' not in text:
+        return Saved(name, text, None)
+    try:
+        # A scheduler or a login's profile may print around it.
+        start = (
+            text.rfind("{", 0, text.index('"gpuboot_snapshot"'))
+            if text.lstrip()[0] != "{"
+            else text.index("{")
+        )
+        data, end = json.JSONDecoder().raw_decode(text, max(start, 0))
+        version, sections = data["gpuboot_snapshot"], data.get("sections")
+    except (ValueError, RecursionError, LookupError, TypeError):
+        raise UsageError(
+            f"The snapshot {path} is damaged: it is not whole JSON.", "Take a new one."
+        ) from None
+    if '"gpuboot_snapshot"' in text[end:]:
+        raise UsageError(
+            f"{path} holds more than one snapshot.",
+            "Give each its own file, as with srun's --output=%N.json.",
+        )
+    if version != FORMAT_VERSION:
+        raise UsageError(f"{path} is a snapshot in format {version}.", "Upgrade gpuboot to read it.")
+    if not isinstance(sections, dict) or "system" not in sections:
+        raise UsageError(f"The snapshot {path} lacks its 'system' section.", "Take a new one.")
+    report.hostname = data["host"] if isinstance(data.get("host"), str) else None
+    with _as_damage(path):
+        return Saved(name, text, parse(sections))
+
+
+@contextlib.contextmanager
+def _as_damage(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"The snapshot {path} is damaged ({type(error).__name__}: {error}).", "Take a new one."
+        ) from None
+
+
+def _work_on(path: str, work: Callable[[Saved, HostReport], None], report: HostReport) -> None:
+    saved = _read(path, report)
+    # A value of the wrong type may pass the parser, and show only when it is judged.
+    with _as_damage(path) if saved.snapshot else contextlib.nullcontext():
+        work(saved, report)

@@ -1,0 +1,63 @@
+"""An environment with exactly the wheels of a lock. Nothing is resolved, so nothing can move."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpuboot.compat.builds import Build
+from gpuboot.compat.requirements import FAMILY
+from gpuboot.facts.python import Environment, Interpreter
+from gpuboot.libraries import EXTENSIONS
+from gpuboot.lock import Lock
+from gpuboot.settings import UV_VERSION
+from gpuboot.steps.consent import name_some
+from gpuboot.steps.environment import creation
+from gpuboot.steps.indexes import indexes_for
+from gpuboot.steps.plan import Action, Disruption, Situation, op
+
+
+def differing(lock: Lock | None, environment: Environment) -> list[str]:
+    has = environment.wheels or {}
+    return [name for name, version in lock.wheels.items() if has.get(name) != version] if lock else []
+
+
+def install(
+    situation: Situation, step: str, python: str, interpreter: Interpreter | None, build: Build | None
+) -> Iterator[Action]:
+    lock, environment = situation.wishes.lock, situation.facts.environment
+    assert environment
+    names = differing(lock, environment)
+    if not (lock and names):
+        return
+    indexes = indexes_for(situation, build)
+    ops, python_sources = creation(situation, indexes, python, interpreter.path if interpreter else None)
+    arguments = [
+        *("--no-deps", "--compile-bytecode", *indexes.uv_arguments),
+        *(f"--only-binary={name}" for name in sorted(EXTENSIONS.union(FAMILY))),  # no build of hours starts
+        *["--break-system-packages"] * (environment.kind == "system"),
+    ]
+    wanted = [f"{name}==={lock.wheels[name]}" for name in names]
+    ops.append(
+        op(
+            "venv.install",
+            path=environment.path,
+            uv_version=UV_VERSION,
+            wanted=wanted,
+            constraints=wanted,
+            arguments=arguments,
+            env=indexes.uv_environment,
+            only_add=False,
+        )
+    )
+    replaced = [name for name in names if name in (environment.wheels or {}) or name in environment.from_urls]
+    shown = [f"{name} {lock.wheels[name]}" for name in sorted(names, key=lambda name: name not in FAMILY)]
+    yield Action(
+        step,
+        "install",
+        f"install {len(names)} of the lock's wheels",
+        f"{name_some(shown)}; in {environment.path}, on Python {python}",
+        tuple(ops),
+        root=False,
+        disrupts=Disruption.ENVIRONMENT if replaced else None,
+        sources=indexes.labels + python_sources,
+    )
