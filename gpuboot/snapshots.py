@@ -119,15 +119,16 @@ def load_calls(wishes: Wishes) -> dict[str, dict[str, Any]]:
     }
 
 
-def driver_sections(is_local: bool) -> dict[str, Section]:
+def driver_sections(is_local: bool, timeout: float = GPU_SECONDS) -> dict[str, Section]:
     """What tells why the driver, CUDA or Docker fails. None of them makes a context."""
     # Here the user's shell has started us, so we have its variables already.
-    login = {"interactive": not is_local, "timeout": GPU_SECONDS}
+    login = {"interactive": not is_local, "timeout": timeout}
     known = setup_sections(Wishes(), ())
     return {
-        **{name: known[name] for name in ("cuda", "modules", "apt", "pci_private", "docker")},
-        **health_sections(GPU_SECONDS),
-        "login": Section("sections.login.login", login, GPU_SECONDS + 5),
+        **{name: known[name] for name in ("modules", "apt", "pci_private", "docker")},
+        **health_sections(timeout),
+        "cuda": Section("sections.nvidia.cuda", {"timeout": timeout}, timeout + 5),
+        "login": Section("sections.login.login", login, timeout + 5),
         "apt_health": Section("sections.packages.apt_health"),
     }
 

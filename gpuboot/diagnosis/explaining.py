@@ -44,7 +44,7 @@ def explain(host: Host, wishes: Wishes, report: HostReport) -> None:
     layers, facts = _suspects(report), None
     if layers and report.facts and not report.facts.pasted:
         is_local = host.transport.is_local
-        wanted = snapshots.driver_sections(is_local)
+        wanted = snapshots.driver_sections(is_local, wishes.check.timeout)
         if "PyTorch" in layers:
             wishes = replace(wishes, env=report.environment or wishes.env, env_named=True)
             wanted = snapshots.doctor_sections(wishes, is_local) | snapshots.python_sections(wishes, ())

@@ -75,6 +75,7 @@ def reporting(report: HostReport) -> Iterator[None]:
 
 
 def address_advice(host: Host, report: HostReport) -> None:
+    report.words = host.words
     report.findings = [replace(each, fix=each.fix and _for(host, each.fix)) for each in report.findings]
 
 

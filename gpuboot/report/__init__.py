@@ -129,6 +129,7 @@ class HostReport:
     image: ImageRecord | None = None
     layers: list[LayerRecord] = field(default_factory=list)
     awaits_consent: bool = False  # a fault is known, and its repair was not allowed to run
+    words: str = ""  # that name it on a command line
     hostname: str | None = None  # as a probe's snapshot gives it
     versions: Lock | None = None  # at the end of setup
     output: CommandOutput | None = None

@@ -1,0 +1,30 @@
+from gpuboot.diagnosis.explaining import explain_from
+from gpuboot.report import Finding, HostReport, Skipped
+from gpuboot.settings import Wishes
+from tests.hosts import H100, Host
+
+
+def explained(report, facts=None):
+    explain_from(facts, Wishes(), report)
+    return report.status, [f"{each.severity} {each.id}" for each in report.findings]
+
+
+def test_a_failed_build_gets_the_cause_that_its_output_shows_and_no_guess():
+    def failed(output):
+        return HostReport("gpu1", findings=[Finding("image-build-failed", "fail", "It failed.", output)])
+
+    assert explained(failed("NO_PUBKEY A4B469963BF863CC"))[1] == [
+        "fail apt-cuda-key-rotated",
+        "fail image-build-failed",
+    ]
+    assert explained(failed("No CUDA GPUs are available"))[1] == ["fail image-build-failed"]
+
+
+def test_a_diagnosis_does_not_change_the_verdict():
+    report = HostReport(
+        "gpu1", skipped=[Skipped("matmul on a GPU", "Docker gives containers no GPU there")], no_verdict=True
+    )
+    assert explained(report, Host(H100).working().docker().facts) == (
+        "unknown",
+        ["warn container-toolkit-missing"],
+    )
