@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpuboot import api_options as options
 from gpuboot import commands
@@ -16,7 +17,9 @@ from gpuboot.matching import Match
 from gpuboot.report import Report
 from gpuboot.settings import Access, Wishes
 
-if TYPE_CHECKING:
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
     from typing_extensions import Unpack
 
 __all__ = [

@@ -89,9 +89,15 @@ def _save_lock(path: str, reports: list[HostReport], operator: Operator) -> None
     for report in ready:
         assert report.facts
         environments = (report.facts.environment, *report.facts.other_environments)
-        used = next((each for each in environments if each and each.path == report.environment), None)
+        used = next(
+            (each for each in environments if each and each.path == report.environment), environments[0]
+        )
         found = drift(lock, report.facts, used)
         report.add(replace(each, severity="warn") if isinstance(each, Finding) else each for each in found)
+        if not lock.wheels:
+            report.add(
+                [Finding("lock-incomplete", "warn", "The lock has no wheels: no environment was set up.")]
+            )
         if used and used.from_urls:
             summary = f"The lock lacks what came from a URL or a folder: {', '.join(used.from_urls)}."
             report.add(
@@ -118,6 +124,7 @@ def check(
         report.add(run_checks(facts, asked))
         for result in drift(wishes.lock, facts, facts.environment) if wishes.lock else ():
             add(report, result)
+            report.no_verdict |= isinstance(result, Skipped)
 
     def live(host: Host, report: HostReport, operator: Operator) -> None:
         judge(examine(host, wishes, operator, report), report)

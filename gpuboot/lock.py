@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, fields, replace
 
 from gpuboot.errors import UsageError, suggest
 from gpuboot.textfile import read_text
@@ -33,6 +34,13 @@ class Lock:
     torch: str | None = None  # with its variant, which the version of a wheel from PyPI does not show
     packages: dict[str, str] = field(default_factory=dict)  # apt's: Docker's, and the signed modules
     wheels: dict[str, str] = field(default_factory=dict)
+
+    def for_steps(self, steps: Collection[str]) -> Lock:
+        """Less what the other steps of setup would install."""
+        lock = self if "driver" in steps else replace(self, driver=None, modules=None)
+        lock = lock if "toolkit" in steps else replace(lock, toolkit=None)
+        lock = lock if "docker" in steps else replace(lock, docker=None, packages={})
+        return lock if "libraries" in steps else replace(lock, python=None, torch=None, wheels={})
 
     def text(self) -> str:
         """A line for each version, in a fixed order, and no date or host name."""

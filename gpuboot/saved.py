@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shlex
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -50,6 +52,12 @@ def over_files(
                 UnreadableFile(error.message, "Run the probe there again, and read what it prints.")
             )
         reports.append(report)
+    names = Counter(report.hostname for report in reports)
+    for report in reports:
+        if names[report.hostname] > 1:  # clones of one image share a name, and only their files differ
+            report.hostname = None
+        if report.facts and not report.facts.pasted:
+            report.address_advice(shlex.quote(report.hostname or "HOST"))
     return reports
 
 

@@ -179,7 +179,7 @@ Fleets:
     fix: Run `setup --lock`, or save a new lock.
   lock-incomplete:
     symptom: A saved lock lacks some packages
-    cause: They came from a URL or a folder, and have no version in an index.
+    cause: They came from a URL or a folder, or the run set up no environment.
     fix: Install them after `setup --lock`.
   not-started:
     symptom: A host was left unchanged

@@ -52,11 +52,9 @@ def drift(lock: Lock, facts: Facts, environment: Environment | None) -> Iterator
         "torch": environment is not None,
     }
     pairs = {name: (getattr(lock, name), getattr(found, name)) for name in known if getattr(lock, name)}
-    unseen = [name for name in pairs if not known[name]] + ["the wheels"] * bool(
-        lock.wheels and not knows_wheels
-    )
+    unseen = [name for name in pairs if not known[name]] + ["wheels"] * bool(lock.wheels and not knows_wheels)
     if unseen:
-        yield Skipped(f"the lock's {', '.join(unseen)}", "this report does not have the host's versions")
+        yield Skipped(f"the lock's {', '.join(unseen)}", "they were not gathered; a probe needs --versions")
     pairs = {name: pair for name, pair in pairs.items() if known[name]}
     minor = []
     # The system's Python gets patch releases from its distribution, which keeps no old ones.

@@ -45,12 +45,11 @@ def main() -> NoReturn:
         error.show()
         _leave(error.format_message(), error.exit_code)
     except (click.Abort, KeyboardInterrupt) as interrupt:
-        going_on = " An install that had begun carries on; run this again to finish." * (
-            "setup" in sys.argv[1:2] or "--fix" in sys.argv
-        )
-        click.echo(f"Interrupted.{going_on}", err=True)
-        # A fleet tells where each host stands. click wraps that, as it does every Ctrl-C.
+        # A fleet has told where each host stands. click wraps that, as it does every Ctrl-C.
         reports = getattr(interrupt.__cause__ or interrupt, "reports", ())
+        installs = not reports and ("setup" in sys.argv[1:2] or "--fix" in sys.argv)
+        going_on = " An install that had begun carries on; run this again to finish." * installs
+        click.echo(f"Interrupted.{going_on}", err=True)
         _leave("Interrupted.", INTERRUPTED, [report.to_json() for report in reports])
     except Exception as error:
         from gpuboot.errors import GpubootError, as_bug

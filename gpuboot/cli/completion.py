@@ -22,7 +22,7 @@ def completion(context: click.Context, /, shell: str) -> int:
 
     \b
     bash:  eval "$(gpuboot completion bash)"
-    zsh:   eval "$(gpuboot completion zsh)"
+    zsh:   eval "$(gpuboot completion zsh)", after compinit
     fish:  gpuboot completion fish | source
     """
     from click.shell_completion import shell_complete
@@ -46,7 +46,13 @@ def complete_hosts(context: click.Context, parameter: click.Parameter, begun: st
         names += inventory.select([f"@{group}" for group in inventory.groups]) if inventory.groups else []
     names += [*_aliases(ssh_config or "~/.ssh/config", 0), *_known_hosts()]
     user = begun[: begun.find("@") + 1] if begun.find("@") > 0 else ""
-    return sorted({user + name for name in names if (user + name).startswith(begun) and " " not in name})
+    return sorted(
+        {
+            user + name
+            for name in names
+            if (user + name).startswith(begun) and " " not in name and not (user and "@" in name)
+        }
+    )
 
 
 def _read(path: str) -> str:

@@ -55,10 +55,9 @@ def run(
     names = access.inventory.select(hosts)
     environment = anchored(wishes, names).named_env
     if len(names) > 1:
-        with Terminal(None, silent=True) as terminal:
+        with Terminal(None, silent=True, summary=summary, summary_is_result=False) as terminal:
             reports = many.run(names, argv, environment, folder, detach, access, terminal)
-        for line in summary(reports):
-            write(line, err=True)
+            terminal.show_reports(reports)
         return max(report.output.exit_code if report.output else FAILED for report in reports)
     with Terminal(None) as terminal, fleet.only_host(next(iter(names), None), access, terminal) as host:
         if not detach:

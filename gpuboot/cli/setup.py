@@ -69,8 +69,11 @@ def setup(
     from gpuboot.cli.terminal import Terminal
     from gpuboot.config import load
     from gpuboot.report.terminal import setup_lines
+    from gpuboot.report.text import styled
 
-    summary = options.summary(flags, lambda report: setup_lines(report, dry_run, False))
+    summary = options.summary(
+        flags, lambda report: [styled(report.name, bold=True), *setup_lines(report, dry_run, False)]
+    )
     wishes, access = load(flags, config)
     for name in ("tag", "base", "apt", "source", "command", "slim", "healthcheck"):
         if flags[name] and "image" not in wishes.steps:

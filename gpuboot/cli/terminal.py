@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -37,6 +38,7 @@ class Terminal(Operator):
         plan_is_result: bool = False,
         silent: bool = False,
         summary: Callable[[Sequence[HostReport]], Iterable[str]] | None = None,
+        summary_is_result: bool = True,
     ) -> None:
         # A notebook's `!` gives a terminal that cannot redraw lines, and in Jupyter nobody can type on it.
         self._has_screen = sys.stderr.isatty() and "JPY_PARENT_PID" not in os.environ
@@ -44,6 +46,7 @@ class Terminal(Operator):
         self._layout, self._plan_is_result = layout, plan_is_result
         self._silent = silent  # no progress
         self._summary = summary  # in the place of `layout`, for several hosts
+        self._summary_is_result = summary_is_result
         self._fleet: Sequence[str] = ()
         self._lock = threading.RLock()
         self._running: dict[str, tuple[float, str]] = {}  # by step: when it began, and its last line
@@ -56,14 +59,21 @@ class Terminal(Operator):
         self._clear()
 
     def confirm(self, question: str) -> bool:
-        with self._lock:
-            self._clear()
+        with self._prompting():
             return self.interactive and click.confirm(safe(question), err=True)
 
     def secret(self, prompt: str, kind: str | None = None) -> str:
+        with self._prompting():
+            return str(click.prompt(safe(prompt), default="", show_default=False, hide_input=True, err=True))
+
+    @contextlib.contextmanager
+    def _prompting(self) -> Iterator[None]:
         with self._lock:
             self._clear()
-            return str(click.prompt(safe(prompt), default="", show_default=False, hide_input=True, err=True))
+            try:
+                yield
+            except click.Abort:  # which a fleet would not know for Ctrl-C
+                raise KeyboardInterrupt from None
 
     def say(self, text: str) -> None:
         self._write([safe(text)], err=True)
@@ -116,7 +126,7 @@ class Terminal(Operator):
     def show_reports(self, reports: Sequence[HostReport]) -> None:
         self._running, self._fleet = {}, ()
         if self._summary and len(reports) > 1:
-            self._write(self._summary(reports), err=False)
+            self._write(self._summary(reports), err=not self._summary_is_result)
             return
         for report in reports:
             self._write(self._layout(report) if self._layout else (), err=False)

@@ -4,32 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import queue
-import re
 import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 from gpuboot.errors import GpubootError, NoVerdict, UsageError, as_bug
 from gpuboot.fleet.pace import Interrupted, Pace
 from gpuboot.fleet.seat import Errands, Seat
 from gpuboot.host import Host
 from gpuboot.interaction import Operator
-from gpuboot.report import HostReport
+from gpuboot.report import HostReport, addressed
 from gpuboot.settings import Access
 from gpuboot.transport import transport_for
 
 LOCAL_NAME = "localhost"
 Work = Callable[[Host, HostReport, Operator], None]
-_COMMAND = re.compile("`gpuboot (setup|doctor)")
 _ERRANDS_AHEAD = 1000  # beyond these, a host that prints faster than the terminal has to wait
 
 
 def host_named(name: str | None, access: Access, operator: Operator) -> Host:
     """Not yet connected. None is this machine."""
     inventory = access.inventory
-    address = name and inventory.addresses.get(name, name)
+    address = name and inventory.address_of(name)
     files = [word for path in inventory.files for word in ("--inventory", path)] if address != name else []
     words = shlex.join([*files, name]) if name and address is not None else ""
     return Host(name or LOCAL_NAME, transport_for(address, access, operator), words)
@@ -51,16 +48,9 @@ def only_host(name: str | None, access: Access, operator: Operator) -> Iterator[
         with connected(host):
             yield host
     except NoVerdict as error:
-        error.message, error.fix = (
-            f"{host.name}: {_for(host, error.message)}",
-            error.fix and _for(host, error.fix),
-        )
+        error.message = f"{host.name}: {addressed(error.message, host.words)}"
+        error.fix = error.fix and addressed(error.fix, host.words)
         raise
-
-
-def _for(host: Host, text: str) -> str:
-    """Pasted without the host, advice would set up the wrong machine."""
-    return _COMMAND.sub(lambda found: f"{found[0]} {host.words}", text) if host.words else text
 
 
 @contextlib.contextmanager
@@ -74,11 +64,6 @@ def reporting(report: HostReport) -> Iterator[None]:
         report.add_error(error)
 
 
-def address_advice(host: Host, report: HostReport) -> None:
-    report.words = host.words
-    report.findings = [replace(each, fix=each.fix and _for(host, each.fix)) for each in report.findings]
-
-
 def over_hosts(names: Sequence[str], access: Access, work: Work, operator: Operator) -> list[HostReport]:
     """`names` are what `Inventory.select` gives; none means this machine."""
     if len(names) > 1:
@@ -87,7 +72,7 @@ def over_hosts(names: Sequence[str], access: Access, work: Work, operator: Opera
     report = HostReport(host.name)
     with reporting(report), connected(host):
         work(host, report, operator)
-    address_advice(host, report)
+    report.address_advice(host.words)
     return [report]
 
 
@@ -107,7 +92,7 @@ def _side_by_side(names: Sequence[str], access: Access, work: Work, operator: Op
                 work(seat.host, seat.report, seat)
         except Exception as error:
             seat.report.add_error(error if isinstance(error, GpubootError) else as_bug(error))
-        address_advice(seat.host, seat.report)
+        seat.report.address_advice(seat.host.words)
 
     try:
         Pace(seats, errands, access, operator).run(one)

@@ -63,7 +63,7 @@ class Pace:
         )
         for _ in range(min(self._access.parallel - len(busy) + stalled, len(self._queued))):
             seat = self._queued.popleft()
-            seat.hangs_up = len(self._running) >= _MOST_IDLE_CONNECTIONS
+            seat.is_crowded = len(self._running) >= _MOST_IDLE_CONNECTIONS
             seat.begin()
             self._running.append(seat)
             threading.Thread(target=self._work, args=(work, seat), daemon=True).start()
@@ -132,12 +132,12 @@ def _as_it_stands(seat: Seat) -> HostReport:
     report = copy.copy(seat.report)  # its thread may still add to the original
     report.findings, report.actions, report.ready = list(report.findings), dict(report.actions), False
     done = [action.summary for action in report.actions.values() if action.state == "done"]
-    going = [what for step, (what, _) in seat.doing.items() if step != "proof"] if seat.is_changing else []
-    if going:
-        state = f"Interrupted during: {'; '.join(going)}. An install that has begun carries on."
-    elif seat.is_changing:
-        state = "Interrupted between two steps."
+    going = "; ".join(what for what, _ in seat.doing.values())
+    if not seat.began or (seat.request and not seat.is_changing):
+        state = "Not started: nothing was changed."
+    elif seat.is_changing and going:
+        state = f"Interrupted during: {going}. An install that has begun carries on."
     else:
-        state = "Interrupted, with nothing installed." if seat.began else "Not started."
+        state = f"Interrupted during: {going}." if going else "Interrupted before it had finished."
     report.add_error(Stopped(state, evidence=f"Done: {'; '.join(done)}." if done else None))
     return report

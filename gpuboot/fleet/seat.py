@@ -52,7 +52,7 @@ class Seat(Operator):
         self.proven_secrets: set[str] = set()
         self.began = self._active_at = 0.0
         self.has_planned = self.is_changing = self.is_done = self.is_stopped = False
-        self.hangs_up = False  # while it waits for its turn
+        self.is_crowded = False  # so that it holds no connection while it waits
 
     def begin(self) -> None:
         self.began = self._active_at = time.monotonic()
@@ -95,17 +95,22 @@ class Seat(Operator):
         self.proven_secrets.add(kind)
 
     def offer_plan(self, host: str, facts: Facts, plan: Plan, ask: bool) -> bool:
+        if ask and self.interactive:
+            self._hang_up_if_crowded()
         accepted = not plan.has_work or bool(self._ask(Request("plan", (facts, plan, ask))))
         self.has_planned = True
         return accepted
 
     def wait_for_turn(self) -> None:
         if not self.is_changing:
-            if self.hangs_up:
-                self.host.transport.close()
+            self._hang_up_if_crowded()
             self._ask(Request("turn"))
-            if self.hangs_up:
+            if self.is_crowded:
                 self.host.transport.connect()
+
+    def _hang_up_if_crowded(self) -> None:
+        if self.is_crowded and not self.is_changing:
+            self.host.transport.close()
 
     def show_plan(self, host: str, facts: Facts, plan: Plan) -> None:
         self.previewed = facts, plan
@@ -130,4 +135,5 @@ class Seat(Operator):
 
     def finished(self, step: str, summary: str, succeeded: bool, seconds: float | None) -> None:
         self.idle(step)
+        summary = summary.removeprefix(f"{self.report.host}:")
         self.post(partial(self._operator.show_step, self.report.host, summary, succeeded, seconds))

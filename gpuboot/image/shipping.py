@@ -71,7 +71,7 @@ def ship(
             with fleet.reporting(arrival.report):
                 arrival.finish(errors.get(arrival.report.host), operator)
         for host, report in zip(hosts[1:], reports, strict=True):
-            fleet.address_advice(host, report)
+            report.address_advice(host.words)
         operator.show_reports(written + reports)
         return written + reports
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,15 +14,26 @@ from gpuboot.transport.destination import parse_destination
 @dataclass(frozen=True)
 class Inventory:
     files: tuple[str, ...] = ()
-    addresses: dict[str, str | None] = field(
-        default_factory=dict
-    )  # of the files' hosts; None is this machine
+    # Of the files' hosts. None is this machine.
+    addresses: dict[str, str | UsageError | None] = field(default_factory=dict)
     groups: dict[str, tuple[str, ...]] = field(default_factory=dict)  # members may be ranges, or @groups
     # A gpuboot.yaml that merely lies here may not turn the name of a host into other hosts.
     unnamed_groups: frozenset[str] = frozenset()
 
+    def address_of(self, name: str) -> str | None:
+        """What to connect to. `root@NAME` is the files' NAME, as that user."""
+        user, _, listed = ("", "", name) if name in self.addresses else name.rpartition("@")
+        address = self.addresses.get(listed, listed)
+        if isinstance(address, UsageError):
+            raise address
+        if address == listed:
+            return name
+        return address.replace("ssh ", f"ssh -l {shlex.quote(user)} ", 1) if user and address else address
+
     def select(self, words: Sequence[str]) -> list[str]:
         """Each host once, in order. No words mean all of the files' hosts."""
+        if not all(isinstance(word, str) for word in words):
+            raise UsageError("A host is a string.", "For a list of them, write *hosts.")
         names = (
             [name for word in words for name in self._members(word, ())] if words else list(self.addresses)
         )
@@ -59,7 +71,7 @@ class Inventory:
 
     def _identity(self, name: str) -> object:
         """`root@a:22` and `ssh -p 22 root@a` are one host."""
-        if name.startswith("colab:") or self.addresses.get(name, name) != name:
+        if name.startswith("colab:") or self.address_of(name) != name:
             return name
         destination = parse_destination(name)
         return destination.host, frozenset(destination.options), destination.config_file

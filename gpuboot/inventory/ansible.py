@@ -18,6 +18,7 @@ _SSH_PLUGINS = ("ssh", "smart", "paramiko", "paramiko_ssh")
 @dataclass
 class Node:
     variables: dict[str, Any] = field(default_factory=dict)
+    filed: dict[str, Any] = field(default_factory=dict)  # from group_vars or host_vars
     parents: set[str] = field(default_factory=set)
 
 
@@ -50,6 +51,7 @@ class Tree:
         for name, node in listed.items():
             host = self.hosts.setdefault(stems[name] if ports[stems[name]] == 1 else name, Node())
             host.variables |= node.variables
+            host.filed |= node.filed
             host.parents |= node.parents
 
     def _ancestors(self, node: Node) -> set[str]:
@@ -62,32 +64,50 @@ class Tree:
         above = {name: self._ancestors(host) for name, host in self.hosts.items()}
         return {group: tuple(name for name in above if group in above[name]) for group in self.groups}
 
-    def addresses(self) -> dict[str, str | None]:
-        return {name: _address(name, self._variables(host)) for name, host in self.hosts.items()}
+    def addresses(self) -> dict[str, str | UsageError | None]:
+        """What is wrong with a host matters only if it is chosen."""
+        found: dict[str, str | UsageError | None] = {}
+        for name, host in self.hosts.items():
+            try:
+                found[name] = _address(name, self._variables(host))
+            except UsageError as error:
+                found[name] = error
+        return found
 
     def _variables(self, host: Node) -> dict[str, Any]:
-        """A child's outrank its parent's, then a later name an earlier one's, and the host's own all."""
-        groups = sorted(self._ancestors(host), key=lambda name: (self._depth(name), name))
-        nodes = [*(self.groups[name] for name in groups), host]
-        return {name: value for node in nodes for name, value in node.variables.items()}
+        """In Ansible's order, in which a later one wins."""
+        names = sorted(self._ancestors(host), key=lambda name: (self._depth(name), name))
+        groups = [self.groups[name] for name in names]
+        layers = [
+            *(each.variables for each in groups),
+            *(each.filed for each in groups),
+            host.variables,
+            host.filed,
+        ]
+        return {name: value for layer in layers for name, value in layer.items()}
 
 
 def _address(name: str, variables: dict[str, Any]) -> str | None:
     """As an ssh command."""
 
     def setting(key: str) -> str:
-        value = str(variables.get(f"ansible_ssh_{key}") or variables.get(f"ansible_{key}") or "")
-        value = value.replace("{{ inventory_hostname }}", name)
+        given = next((each for each in (f"ansible_ssh_{key}", f"ansible_{key}") if variables.get(each)), "")
+        known = {**variables, "inventory_hostname": name}
+        value = re.sub(
+            r"\{\{ *(\w+) *\}\}",
+            lambda found: str(known.get(found[1]) or found[0]),
+            str(variables.get(given, "")),
+        )
         if "{{" in value:
             fix = "Write its value there, or put it in ~/.ssh/config."
-            raise UsageError(f"ansible_{key} of {name} is a template, which only Ansible can fill in.", fix)
+            raise UsageError(f"{given} of {name} is a template, which only Ansible can fill in.", fix)
         return value
 
     connection = setting("connection").rpartition(".")[2] or "ssh"
     if connection == "local":
         return None
     if connection not in _SSH_PLUGINS:
-        return f"{connection}://{name}"  # an error only if this host is chosen
+        raise UsageError(f"Ansible reaches {name} through {connection}, and gpuboot needs SSH.")
     words = [word for flag, key in _FLAGS.items() if setting(key) for word in (flag, setting(key))]
     extra = " ".join(filter(None, map(setting, ("common_args", "extra_args"))))
     if not (extra or setting("host")) and (

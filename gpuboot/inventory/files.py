@@ -16,6 +16,8 @@ from gpuboot.inventory.ranges import expand, is_ssh_command
 from gpuboot.textfile import read_text
 from gpuboot.transport.destination import parse_destination
 
+_NOT_HOSTS = (".md", ".cfg", ".orig", ".retry", ".bak")
+_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#.*|^\s*;.*""")
 _SECTION = re.compile(r"\[([\w.-]+)(?::(vars|children))?\]")
 # `all:`, `- gpu1`, `---` or JSON. A host is followed by no colon but its port's, or is an IPv6 address.
 _YAML = re.compile(r"---|\{|- |[\"']?[\w.-]+[\"']?:(\s|$)")
@@ -23,9 +25,9 @@ _YAML = re.compile(r"---|\{|- |[\"']?[\w.-]+[\"']?:(\s|$)")
 
 def read_inventory(paths: Sequence[str]) -> Inventory:
     tree = Tree()
-    for path in paths:
+    for path in (each for given in paths for each in _files_of(given)):
         text = read_text(path).replace("\xa0", " ").replace("\u200b", "")
-        lines = [re.sub(r"(^|\s)#.*|^\s*;.*", "", line).strip() for line in text.splitlines()]
+        lines = [_COMMENT.sub(r"\1", line).strip() for line in text.splitlines()]
         if _YAML.match(next(filter(None, lines), "")):
             _read_yaml(load_yaml(text, path), path, tree)
         else:
@@ -33,15 +35,29 @@ def read_inventory(paths: Sequence[str]) -> Inventory:
         if tree.groups.keys() - {"all", "ungrouped"}:
             tree.drop_ports_from_names()
         _read_variables_beside(path, tree)
+        tree.group("all").variables.setdefault("inventory_dir", str(Path(path).parent.absolute()))
     return Inventory(tuple(paths), tree.addresses(), tree.members())
 
 
+def _files_of(path: str) -> list[str]:
+    if not Path(path).is_dir():
+        return [path]
+    return [
+        str(each)
+        for each in sorted(Path(path).glob("[!.]*"))
+        if each.is_file() and each.suffix not in _NOT_HOSTS
+    ]
+
+
 def load_yaml(text: str, path: str) -> Any:
-    """Every value as text."""
     import yaml
 
+    class Loader(yaml.SafeLoader):
+        pass
+
+    Loader.add_multi_constructor("!", lambda *_: "{{ vault }}")  # an error only where it is needed
     try:
-        return yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        return yaml.load(text, Loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise UsageError(
@@ -95,11 +111,11 @@ def _read_lines(lines: list[str], path: str, tree: Tree) -> None:
 
 def _read_yaml(document: Any, path: str, tree: Tree) -> None:
     def mapping(value: Any, what: str) -> dict[str, Any]:
-        if value in (None, "", "null", "~"):
+        if value is None:
             return {}
         if not isinstance(value, dict):
             raise UsageError(f"{what} is not a mapping.")
-        return value
+        return {str(key): item for key, item in value.items()}
 
     def read_group(name: str, body: dict[str, Any]) -> None:
         if stray := set(body) - {"hosts", "vars", "children"}:
@@ -108,13 +124,8 @@ def _read_yaml(document: Any, path: str, tree: Tree) -> None:
             )
         tree.group(name).variables |= mapping(body.get("vars"), f"vars of '{name}'")
         hosts = body.get("hosts")
-        hosts = (
-            dict.fromkeys(map(str, hosts))
-            if isinstance(hosts, list)
-            else {hosts: ""}
-            if hosts and isinstance(hosts, str)
-            else hosts
-        )
+        if isinstance(hosts, list | str):
+            hosts = dict.fromkeys(map(str, [hosts] if isinstance(hosts, str) else hosts))
         for host, variables in mapping(hosts, f"hosts of '{name}'").items():
             tree.add_hosts(name, _hosts_in(host), mapping(variables, f"Host '{host}'"))
         for child, inner in mapping(body.get("children"), f"children of '{name}'").items():
@@ -135,9 +146,9 @@ def _read_variables_beside(path: str, tree: Tree) -> None:
     for folder, owners in (("group_vars", tree.groups), ("host_vars", tree.hosts)):
         for entry in sorted(Path(path).parent.glob(f"{folder}/*")):
             name = re.sub(r"\.(ya?ml|json)$", "", entry.name)
-            for file in (
-                () if name not in owners else sorted(entry.glob("*.y*ml")) if entry.is_dir() else [entry]
-            ):
-                variables = load_yaml(read_text(str(file)), str(file))
-                if isinstance(variables, dict):  # a vault is one long text
-                    owners[name].variables |= variables
+            files = sorted(entry.rglob("[!.]*")) if entry.is_dir() else [entry]
+            for file in files if name in owners else ():
+                if file.is_file() and (file == entry or file.suffix in ("", ".yml", ".yaml", ".json")):
+                    variables = load_yaml(read_text(str(file)), str(file))
+                    if isinstance(variables, dict):  # a vault is one long text
+                        owners[name].filed |= variables

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
@@ -188,6 +189,10 @@ class HostReport:
                 return
         self.findings.append(new)
 
+    def address_advice(self, words: str) -> None:
+        self.words = words
+        self.findings = [replace(each, fix=each.fix and addressed(each.fix, words)) for each in self.findings]
+
     def add_error(self, error: GpubootError) -> None:
         self.no_verdict |= isinstance(error, NoVerdict)
         severity: Severity = "warn" if isinstance(error, NoVerdict) else "fail"
@@ -228,6 +233,11 @@ class HostReport:
             "actions": [_scrubbed(action) for action in self.actions.values()],
             **({"output": asdict(self.output)} if self.output else {}),
         }
+
+
+def addressed(advice: str, words: str) -> str:
+    """Pasted without its host, advice would set up the wrong machine."""
+    return re.sub("`gpuboot (setup|doctor)", lambda found: f"{found[0]} {words}", advice) if words else advice
 
 
 def _scrubbed(item: Finding | Skipped | Proven | ActionRecord | LayerRecord) -> dict[str, Any]:

@@ -90,7 +90,7 @@ def _finding_lines(same: list[tuple[HostReport, Finding]]) -> Iterator[str]:
     if len(wordings) > _MOST_WORDINGS and first.id != "interrupted":
         yield styled(f"  … and {len(wordings) - _MOST_WORDINGS} more, which --verbose shows", dim=True)
     if first.fix:
-        everyone = shlex.join(fold(each.host for each, _ in same))
-        own = rf"(`gpuboot \w+ (?:--inventory \S+ )*){re.escape(shlex.quote(report.host))}(?=[ `])"
+        everyone = shlex.join(fold(each.name for each, _ in same))
+        own = rf"(`gpuboot \w+ (?:--inventory \S+ )*){re.escape(shlex.quote(report.name))}(?=[ `])"
         yield f"  {wrapped(re.sub(own, lambda found: found[1] + everyone, first.fix), 2)}"
     yield ""

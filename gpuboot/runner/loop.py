@@ -95,8 +95,9 @@ class Setup(Rounds):
         )
         facts, environment = situation.facts, proofs.environment or situation.facts.environment
         if self._wishes.lock and not plan.actions:
-            proofs.results += drift(self._wishes.lock, facts, environment)
-        self._report.versions = versions_of(facts, proofs.environment)
+            steps = self._wishes.steps - {each.step for each in plan.remarks if each.kind == "skipped"}
+            proofs.results += drift(self._wishes.lock.for_steps(steps), facts, environment)
+        self._report.versions = versions_of(facts, environment)
         proofs.add_to(self._report)
         if situation.image:
             try:

@@ -46,6 +46,10 @@ def plan(situation: Situation) -> Iterator[Action | Remark]:
     if not will_have_toolkit and "toolkit" not in situation.wishes.steps:
         text = "containers get no GPUs without the NVIDIA Container Toolkit"
         yield Remark(STEP, "warning", text, "Run setup with its toolkit step.", "container-toolkit-missing")
+    locked = situation.wishes.lock.docker if situation.wishes.lock else None
+    if locked and docker.engine and docker.engine.version != Version(locked):
+        text = f"the lock has {locked}, and an engine that works is never replaced"
+        yield Remark(STEP, "blocked", text, "Remove it first, or pass --skip docker.", "lock-drift")
     if not docker.engine_installed or cut_short:
         if refusal := apt.unsupported(situation, STEP, "Docker Engine"):
             yield refusal

@@ -111,7 +111,11 @@ def _keep(situation: Situation, kind: str) -> Iterator[Action | Remark]:
     )
     if kind in ("colab", "container") and not situation.no_root:
         yield from show_to_logins(facts)
-    if wanted and version and wanted.branch != version.branch:
+    lock = situation.wishes.lock
+    if lock and lock.driver and lock.driver != str(version):
+        text = f"the lock has {lock.driver}, and a driver that works is never replaced"
+        yield Remark(STEP, "blocked", text, "Remove it first, or pass --skip driver.", "lock-drift")
+    elif wanted and version and wanted.branch != version.branch:
         text = f"driver {wanted} was asked for, but a driver that works is never replaced"
         yield Remark(
             STEP, "warning", text, f"To change it, remove the {version.branch} packages first.", "driver-kept"

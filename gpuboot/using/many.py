@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -34,7 +35,7 @@ def run(
         kept, unfinished = Output(), {1: b"", 2: b""}
 
         def by_line(data: bytes, stream: int) -> None:
-            *lines, unfinished[stream] = (unfinished[stream] + data).replace(b"\r\n", b"\n").split(b"\n")
+            *lines, unfinished[stream] = re.split(rb"\r\n|\r(?=.)|\n", unfinished[stream] + data)
             if len(unfinished[stream]) > _LONGEST_LINE:
                 lines, unfinished[stream] = [*lines, unfinished[stream]], b""
             for line in lines:

@@ -24,7 +24,7 @@ def test_a_diagnosis_does_not_change_the_verdict():
     report = HostReport(
         "gpu1", skipped=[Skipped("matmul on a GPU", "Docker gives containers no GPU there")], no_verdict=True
     )
-    assert explained(report, Host(H100).working().docker().facts) == (
+    assert explained(report, Host(H100).working().docker().set("cuda", error=None).facts) == (
         "unknown",
         ["warn container-toolkit-missing"],
     )

@@ -231,4 +231,6 @@ def test_the_cause_is_told_with_its_repair(cli):
         json.dump(snapshots.document(Host(H100).driver_on_disk(dkms=True, kernel=None).sections), file)
     for command in ("doctor", "check"):
         outcome = cli(command, "--from", "host.json")
-        assert outcome.code == 1 and "`gpuboot doctor --fix` will build the module" in outcome.out, outcome
+        assert outcome.code == 1 and "`gpuboot doctor HOST --fix` will build the module" in outcome.out, (
+            outcome
+        )

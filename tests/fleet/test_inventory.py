@@ -89,6 +89,8 @@ def test_a_list_as_people_save_it(encoding):
 def test_an_inventory_is_read_as_ansible_reads_it(name, text):
     Path("host_vars").mkdir()
     Path("host_vars/gpu09.yml").write_text("ansible_host: 2001:db8::9")
+    Path("group_vars/all").mkdir(parents=True)
+    Path("group_vars/all/vars").write_text("d: &d {ansible_user: carl}\n<<: *d\nansible_host: ~")
     ours, program = inventory_of(text, name), Path(sys.executable).with_name("ansible-inventory")
     listed = subprocess.run(
         [program, "-i", name, "--list"],
@@ -102,12 +104,20 @@ def test_an_inventory_is_read_as_ansible_reads_it(name, text):
         destination = parse_destination(address)
         options, expected = dict(reversed(destination.options)), theirs[host]
         assert (destination.host, options.get("User"), options["Port"], options.get("ProxyJump")) == (
-            expected.get("ansible_host", host),
+            expected["ansible_host"] or host,
             expected.get("ansible_user"),
             str(expected["ansible_port"]),
             "bastion" if "ansible_ssh_common_args" in expected else None,
         )
     assert ours.select(["train", "gpu09", "solo"]) == ["gpu08", "gpu09", "gpu10", "solo"]
+
+
+def test_a_user_goes_with_an_inventorys_host_and_a_strangers_template_is_no_obstacle():
+    text = 'web ansible_user="{{ a | b }}"\ng1 ansible_host=::1 ansible_user=ann ansible_password="a #b"'
+    inventory = inventory_of(text)
+    assert inventory.select(["root@g1"]) == ["root@g1"] and inventory.address_of("root@g2") == "root@g2"
+    destination = parse_destination(inventory.address_of("root@g1"))
+    assert (destination.host, destination.options[0]) == ("::1", ("User", "root"))
 
 
 def test_groups_in_the_configuration():
@@ -128,7 +138,7 @@ def test_groups_in_the_configuration():
         ("hosts", "[train]\na\n", ["@trian"], "Did you mean 'train'?"),
         ("hosts", "[a:children]\nb\n[b:children]\na\n", [], "line 4: The group 'a' holds itself"),
         ("hosts", "a ansible_host='{{ ip }}'", [], "ansible_host of a is a template"),
-        ("hosts", "a ansible_connection=docker", [], "not a host"),
+        ("hosts", "a ansible_connection=docker", [], "gpuboot needs SSH"),
         ("hosts", "plugin: amazon.aws.aws_ec2", [], "dynamic inventory"),
         ("hosts", "all:\n  hosts: [a\n", [], "not valid YAML"),
         ("hosts", "gpu[9-1]", [], "runs backwards"),

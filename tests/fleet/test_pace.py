@@ -67,6 +67,22 @@ def test_one_question_covers_every_plan_and_no_more_than_parallel_change_at_once
     assert (person.asked, person.plans, most) == (["Go ahead on 6 hosts?"], ["gpu[1-5]", "gpu6"], [2] * 6)
 
 
+def test_a_crowd_holds_no_connections_while_it_waits(monkeypatch):
+    monkeypatch.setattr("gpuboot.fleet.pace._MOST_IDLE_CONNECTIONS", 0)
+    person, calls = Person(True), []
+    person.show_plan = lambda *_: calls.append("plan")
+
+    def work(seat, number):
+        seat.host.transport = SimpleNamespace(
+            close=lambda: calls.append("close"), connect=lambda: calls.append("connect")
+        )
+        seat.offer_plan("", Host(H100).facts, Host(H100).plan(), ask=True)
+        seat.wait_for_turn()
+
+    pace(2, work, person)
+    assert calls[:3] == ["close", "close", "plan"] and calls.count("connect") == 2
+
+
 def test_a_hung_host_gives_up_its_place(monkeypatch):
     monkeypatch.setattr(seats, "_SLOW_TO_CONNECT", 0.05)
     last_is_done, waited = threading.Event(), []

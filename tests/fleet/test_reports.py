@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpuboot import snapshots
-from gpuboot.lock import read_lock
+from gpuboot.lock import Lock, read_lock
 from tests.hosts import H100, Host, ran
 from tests.support import FIXTURES
 
@@ -16,6 +16,7 @@ LOCK = FIXTURES / "lock-format-1.json"
 
 def save(name, xml=XML, memory_gb_s=3000):
     host = Host().set("nvidia_smi", xml=ran(xml))
+    host.sections = {name: host.sections[name] for name in ("system", "pci", "nvidia_smi")}  # as a probe's
     run = {"index": 0, "test": "memory", "wrong": 0, "memory_gb_s": memory_gb_s}
     host.set("loads", results=[{"runs": [run]}])
     Path("nodes").mkdir(exist_ok=True)
@@ -95,3 +96,24 @@ def test_a_bad_lock_is_named(cli, text, arguments, cause):
     Path("lock").write_text(text)
     outcome = cli("setup", "--dry-run", "--lock=lock", *arguments)
     assert outcome.code == 2 and cause in outcome.err, outcome
+
+
+def test_a_plan_tells_what_a_lock_cannot_bring_about():
+    host = Host(H100).working("580.65.06").toolkit().docker("29.9.3")
+    blocked = [each.step for each in host.plan(lock=LOCK, image=None).remarks if each.id == "lock-drift"]
+    assert blocked == ["driver", "docker"]
+    assert read_lock(LOCK).for_steps({"driver"}) == Lock(driver="580.178.04", modules="open")
+
+
+def test_a_lock_that_cannot_be_compared_gives_no_verdict(cli):
+    save("gpu1")
+    outcome = cli("check", "--from", "nodes", "--lock", LOCK)
+    assert outcome.code == 3 and "--versions" in outcome.out
+
+
+def test_nodes_with_one_name_stay_apart(cli):
+    save("clone", "Failed to initialize NVML: Unknown Error")
+    Path("nodes/clone.json").rename("nodes/a.json")
+    save("clone")
+    assert cli("check", "--from", "nodes", "--prometheus", "m.prom").code == 1
+    assert 'gpuboot_check_status{host="nodes/a.json",status="fail"} 1' in Path("m.prom").read_text()

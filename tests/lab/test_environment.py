@@ -54,7 +54,7 @@ def test_a_wrong_build_is_replaced_and_then_cannot_be_swapped(boot):
     )
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.heavy)])
 def test_an_installed_gpuboot_runs_setup_with_its_templates(boot, tmp_path, source):
     # The files as they stand, committed or not.
     files = run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines()

@@ -55,19 +55,34 @@ def test_slurm_runs_the_probe_and_drains_a_bad_node(node):
     assert (
         report.startswith("gpu01 ") and "matmul correct on 2 of 2 GPUs" in report and state() == "idle none"
     )
+    node.sh(
+        "unshare --mount sh -ec 'mount -t tmpfs none /sys/bus/pci/devices; mount --bind /dev/null /usr/bin/nvidia-smi;"
+        "STANDIN_NVIDIACTL=/none SLURMD_NODENAME=gpu01 /opt/examples/slurm/health-check.sh'"
+    )
+    assert state() == "idle none", "a node with no GPU in its Gres may have none"
     node.set_gpu(1, fault="wrong")
     wait_until(lambda: state() == "drained gpuboot: matmul-wrong", logs)
 
 
 def test_ansible_collects_what_check_would_see(node):
     node.set_gpu(1, fault="wrong")
-    put(node.root / "etc/environment", "https_proxy=http://me:PLANTED@proxy\n")
     node.sh("sed -i 1d /home/guest/.bashrc")  # Ansible takes no greeting from a login
     folder = node.config.parent
-    put(folder / "inventory", "lab ansible_user=guest\ndead ansible_host=127.0.0.1 ansible_port=1\n")
+    put(
+        folder / "inventory",
+        "web\n[gpus]\ndead ansible_host=127.0.0.1 ansible_port=1\nlab ansible_user=guest\n",
+    )
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "LC_ALL": "C.UTF-8"}
     env |= {"HOME": str(folder), "TMPDIR": str(folder), "ANSIBLE_SSH_ARGS": f"-F {folder}/ssh_config"}
-    argv = ["nsenter", f"--net=/run/netns/{node.outside}", "ansible-playbook", "-i", "inventory"]
+    argv = [
+        "nsenter",
+        f"--net=/run/netns/{node.outside}",
+        "ansible-playbook",
+        "-i",
+        "inventory",
+        "-l",
+        "gpus",
+    ]
     played = subprocess.run(
         [*argv, EXAMPLES / "ansible/check.yml"],
         cwd=folder,
@@ -79,7 +94,10 @@ def test_ansible_collects_what_check_would_see(node):
     assert played.returncode and "2 hosts: 1 with no verdict, 1 failed." in played.stdout, (
         played.stdout + played.stderr
     )
-    [collected] = folder.glob("gpuboot-*/lab.json")
+    assert not list(folder.glob("gpuboot-*"))
+
+    collected = folder / "lab.json"
+    put(collected, node.sh("/opt/gpuboot/bin/gpuboot export probe | https_proxy=PLANTED python3 -", "guest"))
     assert "PLANTED" not in collected.read_text()
     saved, live = (node.gpuboot("check", "--json", *each) for each in (["--from", collected], ["guest@lab"]))
     assert (saved.host["name"], saved.findings.keys(), saved.proofs) == (

@@ -67,6 +67,11 @@ def test_one_password_one_question_a_canary_and_ctrl_c(boot):
     assert not (second.root / "var/lib/gpuboot").exists()
     first.sh("mv /root/ubuntu.sources /etc/apt/sources.list.d")
 
+    with Dialogue(first.command("setup", *PAIR, "--only=driver")) as unanswered:
+        unanswered.expect("sudo password for dev")
+        unanswered.process.send_signal(signal.SIGINT)
+        assert unanswered.finish() == 130 and "2 hosts: 2 with no verdict." in unanswered.screen
+
     gates = Gates(first, "nvidia-utils-580-server")
     with Dialogue(first.command("setup", *PAIR, "dev@lab:1", "--only=driver")) as run:
         run.answer("sudo password for dev", PASSWORD)
