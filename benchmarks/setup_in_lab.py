@@ -19,6 +19,7 @@ from typing import Any
 from benchmarks.measuring import GPUBOOT, PROGRAMS, Cost, ansible_settings, measure, median, meets
 from tests.lab.host import LabHost
 from tests.lab.image import MIRROR, MIRROR_ADDRESS
+from tests.lab.providers import uv
 from tests.lab.tools import HERE, STANDINS, cached, run
 from tests.lab.wheels import indexes, real_index, wheel, write_index
 
@@ -104,8 +105,22 @@ def pyinfra(host: Any, *more: str) -> Cost:
 
 
 def script(host: Any) -> Cost:
-    text = "".join(f"{name}={shlex.quote(value)}\n" for name, value in VARIABLES.items())
-    text += (PEERS / "script.sh").read_text()
+    return _over_ssh(host, (PEERS / "script.sh").read_text())
+
+
+def floor(host: Any) -> Cost:
+    """The installers alone, side by side as gpuboot runs them, with no look, guard or proof."""
+    apt, tool = (
+        (PEERS / "script.sh").read_text().partition("python3 -m venv")[0],
+        uv(host).replace(" --no-cache", ""),
+    )
+    wheels = f"{tool} venv env; {tool} pip install --python env/bin/python $wheels pip"
+    compiling = "env/bin/python -m compileall -qq -j0 -x /tests/ env/lib || true"
+    return _over_ssh(host, f"docker_packages=${{docker_packages% *}}\n({wheels}; {compiling}) &\n{apt}wait")
+
+
+def _over_ssh(host: Any, lines: str) -> Cost:
+    text = "".join(f"{name}={shlex.quote(value)}\n" for name, value in VARIABLES.items()) + lines
     return measure([*host.enter, "ssh", "-F", host.ssh_config, "ops@lab", f"bash -c {shlex.quote(text)}"])[0]
 
 
@@ -123,6 +138,7 @@ def main() -> None:
         gpuboot: "--dry-run",
         ansible: "--check",
         script: None,
+        floor: None,
         pyinfra: "--dry",
     }
     setups: dict[object, list[Cost]] = {tool: [] for tool in tools}
@@ -142,7 +158,7 @@ def main() -> None:
             )
     setup = {tool: median(costs).seconds for tool, costs in setups.items()}
     plan = {tool: median(costs).seconds for tool, costs in plans.items() if costs}
-    print(f"setup, pyinfra: {setup[pyinfra]:.1f}")
+    print(f"setup, pyinfra: {setup[pyinfra]:.1f}; the floor: {setup[floor]:.1f}")
     met = [
         meets("setup, Ansible", setup[gpuboot], setup[ansible], 0.5),
         meets("setup, script", setup[gpuboot], setup[script], 0.8),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
@@ -33,6 +34,7 @@ class MemoryImporter:
 
 
 def load(line: bytes, files: dict[str, str], module: str) -> ModuleType:
+    gc.set_threshold(50_000)  # compiling makes many objects and no garbage
     sys.meta_path.insert(0, MemoryImporter(files))
     vars(importlib.import_module(f"{PACKAGE}.bundle"))["received"] = (line, files)
     return importlib.import_module(f"{PACKAGE}.{module}")

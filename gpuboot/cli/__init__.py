@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -39,6 +41,9 @@ def gpuboot() -> None:
 
 
 def main() -> NoReturn:
+    # Imports make many objects and no garbage, so a short command gains nothing by looking for it.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(gpuboot.main(prog_name="gpuboot", standalone_mode=False))
     except click.ClickException as error:

@@ -24,8 +24,12 @@ class Lease:
     def held(self) -> bool:
         return bool(self._holders)
 
-    def take(self) -> None:
+    def take(self) -> bool:
+        """Whether it had to wait."""
+        waits = []
+
         def waiting(text: str) -> None:
+            waits.append(text)
             self._operator.say(f"{self._host.name}: {text}")
 
         # Always the system's first, so that two runs cannot each hold what the other wants.
@@ -35,6 +39,7 @@ class Lease:
                 "state.hold", args, limit=2 * WAIT_SECONDS + 60, root=system, progress=waiting
             )
             self._holders.append(self._stack.enter_context(call)[1])
+        return bool(waits)
 
     def verify(self) -> None:
         """A holder gives up when this side falls silent, as it does on a laptop that sleeps."""

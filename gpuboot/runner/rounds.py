@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from gpuboot.steps.consent import withhold
 from gpuboot.steps.plan import Action, Disruption, Plan, Situation
 
 MAX_RECONNECTS = 5
+_FRESH_SECONDS = 2
 RECONNECT_SECONDS = 300  # long enough for a reboot by another run
 
 
@@ -85,7 +87,7 @@ class Rounds(ABC):
                 self._agree(situation, plan)
                 if plan.has_work:
                     self._operator.wait_for_turn()
-                    situation, plan = self._converge(situation if self._lease.held else self._look_alone())
+                    situation, plan = self._converge(self._under_lease(situation))
                 self._settle_cut_off(plan)
                 self._conclude(situation, plan)
                 return
@@ -101,6 +103,14 @@ class Rounds(ABC):
                     self._executor.wait_for_background()
                 self._host.reconnect(RECONNECT_SECONDS)
                 situation = None
+
+    def _under_lease(self, situation: Situation) -> Situation:
+        """A question, a canary or another run may have made the look old."""
+        if self._lease.held:
+            return situation
+        waited = self._lease.take()
+        is_fresh = not waited and time.monotonic() - self._survey.looked_at < _FRESH_SECONDS
+        return situation if is_fresh else self._look_alone()
 
     def _look_alone(self) -> Situation:
         if not self._lease.held:

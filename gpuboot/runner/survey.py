@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -41,6 +42,7 @@ class Survey:
         self.sections: Sections = {}
         self.root = WayToRoot(host, sudo_password)
         self._driver_works = False  # at the last look
+        self.looked_at = 0.0  # by the monotonic clock
         packages = [*(each.name for each in libraries.listed.wanted if each.name), *EXTENSIONS, *_SIGNS]
         self._wanted = (snapshots.python_sections if wishes.cpu else snapshots.setup_sections)(
             wishes, packages
@@ -53,8 +55,9 @@ class Survey:
 
     def first_look(self) -> Facts:
         """Uses root only if that takes no question."""
+        first = {name: section for name, section in self._wanted.items() if not section.wants_root}
         self.sections = snapshots.gather(
-            self._host, self._wanted | ({} if self._wishes.cpu else snapshots.SUDO_SECTION)
+            self._host, first | ({} if self._wishes.cpu else snapshots.SUDO_SECTION)
         )
         facts = parse(self.sections)
         own = facts.environment
@@ -65,13 +68,10 @@ class Survey:
             if own.kind == "system" and own.sites
             else own.path
         )
-        later = snapshots.processes_section(folder)
-        self._wanted |= later
+        self._wanted |= snapshots.processes_section(folder)
         if facts.sudo:
             self.root.find(facts.sudo)
-        if self._host.has_root and not self._host.logged_in_as_root:
-            later = snapshots.only_root(self._wanted)
-        facts = self._refresh(later | self._follow_ups(facts))
+        facts = self._refresh(snapshots.only_root(self._wanted) | self._follow_ups(facts))
         return self._refresh(page) if (page := self._geometric_page(facts)) else facts
 
     def _geometric_page(self, facts: Facts) -> dict[str, Section]:
@@ -125,5 +125,5 @@ class Survey:
     def _refresh(self, wanted: dict[str, Section]) -> Facts:
         self.sections.update(snapshots.gather(self._host, wanted))
         facts = parse(self.sections)
-        self._driver_works = facts.driver_works
+        self._driver_works, self.looked_at = facts.driver_works, time.monotonic()
         return facts

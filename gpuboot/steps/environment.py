@@ -153,7 +153,6 @@ def install_wheels(indexes: Indexes, environment: Environment, wanted: list[str]
             "pip",
             "install",
             f"--python={environment.executable}",
-            "--compile-bytecode",
             "--only-binary=:all:",
         ),
         *["--break-system-packages"] * (environment.kind == "system"),
@@ -161,4 +160,10 @@ def install_wheels(indexes: Indexes, environment: Environment, wanted: list[str]
         *(f"--reinstall-package={name}" for name in replaced),
         *wanted,
     ]
-    return op("uv.run", version=UV_VERSION, arguments=arguments, env=indexes.uv_environment)
+    return op(
+        "venv.install_compiled",
+        path=environment.path,
+        uv_version=UV_VERSION,
+        arguments=arguments,
+        env=indexes.uv_environment,
+    )

@@ -103,7 +103,8 @@ def _keep(situation: Situation, environment: Environment, selection: Selection) 
         only_note = [each.call for each in writes] == ["ops.venv.make_current"]
         ops = (
             writes
-            if theirs or (only_note and "pip" in environment.packages)
+            if theirs
+            or ((only_note or f"{STEP}/install" in situation.done) and "pip" in environment.packages)
             else [fetch_uv(situation, indexes), complete, *writes]
         )
         verb, why = (

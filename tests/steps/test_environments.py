@@ -163,7 +163,10 @@ def test_the_tensorflow_that_fits(host, expected):
     if isinstance(expected, str):
         assert expected in plan.remarks[0].text
     else:
-        assert args_of(plan, "tensorflow/install", "uv.run")["arguments"][-len(expected) - 1 : -1] == expected
+        assert (
+            args_of(plan, "tensorflow/install", "venv.install_compiled")["arguments"][-len(expected) - 1 : -1]
+            == expected
+        )
 
 
 def test_mxnet_is_retired():
@@ -187,6 +190,6 @@ def test_a_mirror_serves_what_it_carries_under_the_vendors_fingerprints(mirror, 
             len({args_of(plan, key, "apt.add_source")["key"]["fingerprint"] for plan in (plain, mirrored)})
             == 1
         )
-    links = args_of(mirrored, "torch/install", "uv.run")["env"].get("UV_FIND_LINKS")
+    links = args_of(mirrored, "torch/install", "venv.install_compiled")["env"].get("UV_FIND_LINKS")
     assert links == ("https://mirrors.aliyun.com/pytorch-wheels/cu126/" if mirror == "aliyun" else None)
     assert "/ubuntu-ports" in str(Host(H100, arch="aarch64").plan(mirror=mirror).actions[0].ops)

@@ -12,7 +12,7 @@ FITTING = {
 
 
 def install(plan, key="torch/install"):
-    return args_of(plan, key, "uv.run")
+    return args_of(plan, key, "venv.install_compiled")
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,7 @@ def _install_one_of(
     for choice in choices:
         try:
             wanted = [
-                *(_resolve(each, pinned[:1]) for each in choice),
+                *_resolved(choice, pinned[:1]),
                 *(f"{name}-" for name in removals if name not in choice),
             ]
             simulation = _simulate([*options, *wanted], removals)
@@ -190,11 +190,15 @@ def _install_one_of(
     raise Failure("nothing was installed, because apt cannot safely install\n" + "\n".join(objections))
 
 
-def _resolve(package: str, options: list[str]) -> str:
-    """`name=version`. apt would read a bare name that it does not know as a pattern."""
-    name, operator, bound = (*re.split("(>=|=)", package), "", "")[:3]
-    policy = shell.run(["apt-cache", *options, "policy", name], timeout=120)
-    text = policy["out"] if policy and policy["out"].startswith(f"{name}:") else ""
+def _resolved(packages: list[str], options: list[str]) -> list[str]:
+    """Each as `name=version`. apt would read a bare name that it does not know as a pattern."""
+    wishes = [(*re.split("(>=|=)", package), "", "")[:3] for package in packages]
+    policy = shell.run(["apt-cache", *options, "policy", *(wish[0] for wish in wishes)], timeout=120)
+    blocks = dict(re.findall(r"(?m)^(\S+):\n((?: .*\n?)*)", policy["out"] if policy else ""))
+    return [_resolve(name, operator, bound, blocks.get(name, "")) for name, operator, bound in wishes]
+
+
+def _resolve(name: str, operator: str, bound: str, text: str) -> str:
     candidate = re.search(r"Candidate: (\d\S*)", text)
     if not candidate:
         raise Failure(f"no repository offers {name}")

@@ -14,6 +14,7 @@ from .. import environments, shell
 from . import files, uv
 from .log import command
 
+_MOST_COMPILERS = 32
 _OURS = "  # gpuboot"
 # Both sh and Python read this, so the environment's path may hold spaces.
 _LAUNCHER = """#!/bin/sh
@@ -64,6 +65,19 @@ def inherit(path: str, sites: list[str]) -> None:
                     _LAUNCHER.format(module=target[1], name=target[2].split(".")[0], function=target[2]),
                 )
                 os.chmod(program, 0o755)
+
+
+def install_compiled(path: str, uv_version: str, arguments: list[str], env: dict[str, str]) -> None:
+    """uv would also compile the test suites of SymPy, NumPy and NetworkX, which nobody imports."""
+    uv.run(uv_version, arguments, env)
+    workers = min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)
+    for site in environments.own_sites(path):
+        options = ["-qq", f"-j{workers}", "-x", f"^{re.escape(site)}/.*/tests/", site]
+        # A file that does not compile, such as a template, fails no install in pip or uv either.
+        command(
+            [environments.python_of(path), "-I", "-S", "-Wignore", "-m", "compileall", *options],
+            may_fail=True,
+        )
 
 
 def install(
