@@ -98,7 +98,7 @@ def proof_lines(report: HostReport) -> Iterator[str]:
         on = "the CPU" if device == "cpu" else f"{correct} of {total} GPU{'s' * (total != 1)}"
         verdict = "matmul not proven on" if device == "cpu" and not correct else "matmul correct on"
         sign = GOOD if correct == total else BAD if failed else _SIGNS["warn"]
-        yield f"  {sign} {verdict} {on}: {', '.join(where)}"
+        yield f"  {sign} {verdict} {on}: {', '.join(dict.fromkeys(where))}"
     if any(proof.what == "torch.compile" and proof.correct for proof in report.proofs):
         yield f"  {GOOD} torch.compile correct on one GPU"
     for proof in report.proofs:

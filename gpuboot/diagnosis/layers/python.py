@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from os.path import dirname
@@ -34,7 +35,7 @@ def found_in(facts: Facts) -> tuple[Framework, ...]:
 def environments(facts: Facts) -> Iterator[Observation]:
     own, found = facts.environment, found_in(facts)
     named = own is not None and own.asked != DEFAULT_ENVIRONMENT
-    anew = f"`gpuboot setup --only torch{f' --env {own.asked}' if own and named else ''}`"
+    anew = f"`gpuboot setup --only torch{f' --env {shlex.quote(own.asked)}' if own and named else ''}`"
     if own and own.kind and own.ours and not own.python:
         summary = f"The Python of {own.path} no longer starts."
         evidence = "An environment breaks when the Python that it was made from is upgraded or removed."
@@ -75,20 +76,19 @@ def pytorch(facts: Facts) -> Iterator[Observation]:
         yield from (_weighed(finding, each, found) for finding in causes)
         if each.computes:
             yield Works(f"{torch} computes" + f" in {path}" * (len(found) > 1))
-        if not causes and _counts(each, found):
+        if _is_in_use(each, found) and (each.computes or not causes):
             yield from _what_happened(facts, each, f"{torch} in {path}")
-        elif each.computes and each.proof:
-            yield from (result for result in judge(each.proof, "pytorch", str(torch)) if _counts(each, found))
 
 
-def _counts(framework: Framework, found: tuple[Framework, ...]) -> bool:
+def _is_in_use(framework: Framework, found: tuple[Framework, ...]) -> bool:
     """People keep a CPU-only or a stale environment beside the one that they use."""
-    return framework.primary or not any(each.primary or each.computes for each in found) or framework.computes
+    return framework in (
+        [each for each in found if each.primary] or [each for each in found if each.computes] or found
+    )
 
 
 def _weighed(finding: Finding, framework: Framework, found: tuple[Framework, ...]) -> Finding:
-    in_use = framework.primary or not any(each.primary for each in found)
-    return finding if in_use and _counts(framework, found) else replace(finding, severity="info")
+    return finding if _is_in_use(framework, found) else replace(finding, severity="info")
 
 
 def _what_happened(facts: Facts, framework: Framework, name: str) -> Iterator[Observation]:
