@@ -9,8 +9,8 @@ from typing import Any
 
 from gpuboot import snapshots
 from gpuboot.checking import examine
-from gpuboot.checks import run_checks
-from gpuboot.checks.drift import drift
+from gpuboot.checks import run_checks, unless_ignored
+from gpuboot.checks.drift import drift, versions_of
 from gpuboot.checks.outliers import outliers
 from gpuboot.errors import NoVerdict, UsageError
 from gpuboot.facts import Facts
@@ -78,21 +78,17 @@ def setup(
 
 def _save_lock(path: str, reports: list[HostReport], operator: Operator) -> None:
     """Of the first host that is ready. The others are held against it."""
-    ready = [report for report in reports if report.ready and report.versions and report.facts]
+    ready = [(report, report.facts) for report in reports if report.ready and report.facts]
     if not ready:
         operator.say(f"No host is ready, so {path} was not written.")
         return
-    lock = ready[0].versions
-    assert lock
+    first, facts = ready[0]
+    lock = versions_of(facts, _environment_of(first, facts))
     write_text(path, lock.text())
-    operator.say(f"Wrote {path}, from {ready[0].host}.")
-    for report in ready:
-        assert report.facts
-        environments = (report.facts.environment, *report.facts.other_environments)
-        used = next(
-            (each for each in environments if each and each.path == report.environment), environments[0]
-        )
-        found = drift(lock, report.facts, used)
+    operator.say(f"Wrote {path}, from {first.host}.")
+    for report, facts in ready:
+        used = _environment_of(report, facts)
+        found = drift(lock, facts, used)
         report.add(replace(each, severity="warn") if isinstance(each, Finding) else each for each in found)
         if not lock.wheels:
             report.add(
@@ -105,6 +101,13 @@ def _save_lock(path: str, reports: list[HostReport], operator: Operator) -> None
             )
 
 
+def _environment_of(report: HostReport, facts: Facts) -> Environment | None:
+    """The one that was proven, which on a container host may be an adopted one."""
+    adopted = (each for each in facts.other_environments if each.path == report.environment)
+    is_own = facts.environment and facts.environment.path == report.environment
+    return facts.environment if is_own else next(adopted, facts.environment)
+
+
 def check(
     hosts: Sequence[str], files: Sequence[str], wishes: Wishes, access: Access, operator: Operator
 ) -> list[HostReport]:
@@ -114,16 +117,11 @@ def check(
         reason = "--from has no GPU to load" if files else "--passive makes no context"
         raise UsageError(f"{reason}, so it cannot go with --level full or --burn.")
 
-    def add(report: HostReport, result: Finding | Skipped) -> None:
-        if isinstance(result, Finding) and result.id in asked.ignore:
-            result = Skipped(result.id, "ignored on request")
-        report.add([result])
-
     def judge(facts: Facts, report: HostReport) -> None:
         report.facts, report.only_gpus = facts, asked.gpus
         report.add(run_checks(facts, asked))
         for result in drift(wishes.lock, facts, facts.environment) if wishes.lock else ():
-            add(report, result)
+            report.add([unless_ignored(result, asked)])
             report.no_verdict |= isinstance(result, Skipped)
 
     def live(host: Host, report: HostReport, operator: Operator) -> None:
@@ -136,7 +134,7 @@ def check(
 
     reports = over_files(files, hosts, saved) if files else over_hosts(names, access, live, operator)
     for report, finding in list(outliers(reports)):
-        add(report, finding)
+        report.add([unless_ignored(finding, asked)])
     return _shown(reports, operator)
 
 

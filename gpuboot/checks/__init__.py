@@ -46,5 +46,11 @@ def run_checks(facts: Facts, wishes: CheckWishes | None = None) -> list[Result]:
         if not isinstance(result, Finding):
             kept.append(result)
         elif not wishes.gpus or result.gpu is None or result.gpu in wishes.gpus:
-            kept.append(Skipped(result.id, "ignored on request") if result.id in wishes.ignore else result)
+            kept.append(unless_ignored(result, wishes))
     return kept
+
+
+def unless_ignored(result: Finding | Skipped, wishes: CheckWishes) -> Finding | Skipped:
+    if isinstance(result, Finding) and result.id in wishes.ignore:
+        return Skipped(result.id, "ignored on request")
+    return result

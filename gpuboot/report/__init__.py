@@ -13,7 +13,6 @@ from gpuboot.errors import GpubootError, NoVerdict
 if TYPE_CHECKING:
     from gpuboot.facts import Facts
     from gpuboot.facts.nvidia_smi import SmiGpu
-    from gpuboot.lock import Lock
 
 SCHEMA = 1
 ROUTES = {
@@ -132,7 +131,6 @@ class HostReport:
     awaits_consent: bool = False  # a fault is known, and its repair was not allowed to run
     words: str = ""  # that name it on a command line
     hostname: str | None = None  # as a probe's snapshot gives it
-    versions: Lock | None = None  # at the end of setup
     output: CommandOutput | None = None
     no_verdict: bool = False
     ready: bool = False

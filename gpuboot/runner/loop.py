@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gpuboot.checks.drift import drift, versions_of
+from gpuboot.checks.drift import drift
 from gpuboot.checks.presence import any_gpu
 from gpuboot.errors import ConnectionLost, UsageError
 from gpuboot.facts import Facts
@@ -97,7 +97,6 @@ class Setup(Rounds):
         if self._wishes.lock and not plan.actions:
             steps = self._wishes.steps - {each.step for each in plan.remarks if each.kind == "skipped"}
             proofs.results += drift(self._wishes.lock.for_steps(steps), facts, environment)
-        self._report.versions = versions_of(facts, environment)
         proofs.add_to(self._report)
         if situation.image:
             try:
