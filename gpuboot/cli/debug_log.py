@@ -32,18 +32,18 @@ class _Recorder(logging.Handler):
         super().__init__()
         self.setFormatter(logging.Formatter("[debug %(asctime)s.%(msecs)03d] %(message)s", "%H:%M:%S"))
         self._show = show
-        self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
+        # Most logs are never read, so a record becomes a line only when it is shown or saved.
+        self._records: deque[logging.LogRecord] = deque(maxlen=_KEPT_LINES)
         self.saw_a_bug = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = safe(self.format(record))
-        self._lines.append(line)
+        self._records.append(record)
         self.saw_a_bug |= record.levelno >= logging.ERROR
         with contextlib.suppress(OSError):  # a closed pipe must not stop an install half-way
             if record.levelno == logging.WARNING:
                 write(f"Warning: {safe(record.getMessage())}", err=True)
             elif self._show:
-                write(line, err=True)
+                write(safe(self.format(record)), err=True)
 
     def save(self) -> str:
         """Writes the log to a file that only this user can read, and says where that is."""
@@ -52,7 +52,7 @@ class _Recorder(logging.Handler):
         try:
             descriptor, path = tempfile.mkstemp(prefix="gpuboot-", suffix=".log")
             with os.fdopen(descriptor, "w", encoding="utf-8", errors="replace") as file:
-                file.writelines(f"{line}\n" for line in list(self._lines))
+                file.writelines(f"{safe(self.format(record))}\n" for record in list(self._records))
         except OSError as error:
             return f"The debug log could not be saved: {error.strerror}. --debug shows it."
         return f"The debug log is in {path}"

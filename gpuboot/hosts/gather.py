@@ -37,6 +37,8 @@ def gather(host: Host, wanted: dict[str, Section], meanwhile: Callable[[], None]
                 log.debug("%s: %s could not be gathered: %s", host.name, name, section["unavailable"])
         return sections
 
+    if not through_sudo:
+        return gather_part(root=False)
     pool = ThreadPoolExecutor(1)
     try:
         as_root = pool.submit(gather_part, root=True)

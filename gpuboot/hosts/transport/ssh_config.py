@@ -62,6 +62,8 @@ class Hop:
 
     def expand(self, text: str) -> str:
         """Fill in ssh_config's % tokens."""
+        if "%" not in text:
+            return text
         local = socket.gethostname()
         tokens = {
             "%": "%",

@@ -41,12 +41,14 @@ def _matches(patterns: str, name: str) -> bool:
         except (ValueError, binascii.Error):
             return False
         return hmac.digest(salt, name.encode(), "sha1") == digest
-    hits = [
-        pattern
-        for pattern in patterns.lower().split(",")
-        if re.fullmatch(re.escape(pattern.lstrip("!")).replace(r"\*", ".*").replace(r"\?", "."), name)
-    ]
+    hits = [pattern for pattern in patterns.lower().split(",") if _fits(pattern.lstrip("!"), name)]
     return bool(hits) and not any(hit.startswith("!") for hit in hits)
+
+
+def _fits(pattern: str, name: str) -> bool:
+    if "*" not in pattern and "?" not in pattern:  # each host of a fleet reads every line
+        return pattern == name
+    return bool(re.fullmatch(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), name))
 
 
 def _entries(path: Path, name: str) -> Iterator[Entry]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import socket
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +20,7 @@ _LISTS = {
     "keys": "hostkeyalgorithms",
     "pubkeys": "pubkeyacceptedalgorithms",
 }
-_IDLE_SECONDS = 0.5
+_IDLE_SECONDS = 5
 _RSA_SIGNATURES = ("rsa-sha2-512", "rsa-sha2-256", "ssh-rsa")
 
 
@@ -29,6 +31,7 @@ class Session(paramiko.Transport):
         super().__init__(link, **options)
         # Paramiko's reader wakes at each timeout. At its own 0.1 s, that is a tenth of a fleet's CPU time.
         link.settimeout(_IDLE_SECONDS)
+        self._link = link
         self._hop = hop
         self._known_hosts = known_hosts
         self._show_banner = show_banner
@@ -42,6 +45,17 @@ class Session(paramiko.Transport):
     @property
     def preferred_keys(self) -> tuple[str, ...]:
         return self._known_hosts.preferred(tuple(super().preferred_keys))
+
+    @property
+    def preferred_ciphers(self) -> tuple[str, ...]:
+        """GCM first: it needs no separate MAC, which Paramiko compares byte by byte in Python."""
+        return tuple(sorted(super().preferred_ciphers, key=lambda name: "gcm" not in name))
+
+    def close(self) -> None:
+        """A socket stays open for as long as the reader waits on it, and only a shutdown ends that wait."""
+        with contextlib.suppress(OSError, EOFError):
+            self._link.shutdown(socket.SHUT_RDWR)
+        super().close()
 
     def ssh_would_sign_with_sha1(self) -> bool:
         """For an RSA key, ssh takes the first of the user's algorithms that the server has named."""
