@@ -6,23 +6,20 @@
 from __future__ import annotations
 
 import base64
-import html
 import http.client
 import netrc
 import os
-import re
 import ssl
 import time
 import urllib.error
 import urllib.request
 from typing import Any
-from urllib.parse import SplitResult, unquote, urljoin, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from .relay import settings as relay
+from .shared.browsing import links_in_html, may_keep_login
 from .shared.relaying import NOT_RELAYED, PATIENCE_SECONDS
 from .shell import Failure
-
-_PORTS = {"http": 80, "https": 443}
 
 
 def fetch(url: str, network: dict[str, Any], timeout: float = 30, attempts: int = 3) -> bytes:
@@ -55,18 +52,12 @@ class _Redirects(urllib.request.HTTPRedirectHandler):
         before, after = urlsplit(req.full_url), urlsplit(newurl)
         request = _request(after)
         login = req.get_header("Authorization")
-        if _may_keep_login(before, after):
+        if may_keep_login(req.full_url, newurl):
             if login:
                 request.add_unredirected_header("Authorization", login)
         elif before.hostname == after.hostname or (before.scheme, after.scheme) == ("https", "http"):
             request.remove_header("Authorization")
         return request
-
-
-def _may_keep_login(before: SplitResult, after: SplitResult) -> bool:
-    """On the same origin, and from a host's HTTP to its HTTPS."""
-    old, new = ((url.scheme, url.port or _PORTS.get(url.scheme)) for url in (before, after))
-    return before.hostname == after.hostname and (old == new or (old, new) == (("http", 80), ("https", 443)))
 
 
 def _login_in_netrc(host: str | None) -> str:
@@ -132,8 +123,7 @@ def index_files(page: str, network: dict[str, Any], timeout: float = 30, attempt
             return {name: os.path.join(folder, name) for name in os.listdir(folder)}
     body, base = _open(page, network, timeout, attempts)
     files = {}
-    for link in re.findall(r"""<a\b[^>]*?\bhref=["']([^"']+)""", body.decode(errors="replace")):
-        target = urlsplit(urljoin(base, html.unescape(link)))
+    for target in map(urlsplit, links_in_html(body.decode(errors="replace"), base)):
         if target.netloc == parts.netloc.rpartition("@")[2]:
             target = target._replace(netloc=parts.netloc)  # the same server takes the same credentials
         files[unquote(target.path.rpartition("/")[2])] = target.geturl()

@@ -9,8 +9,10 @@ import socket
 import socketserver
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
+import venv
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import SimpleNamespace
@@ -20,7 +22,7 @@ import requests
 from uv import find_uv_bin
 
 from gpuboot.agent.ops import uv
-from gpuboot.agent.relay import port, settings
+from gpuboot.agent.relay import pip_config, port, settings
 from gpuboot.agent.shared.tunnel import Tunnel
 from gpuboot.agent.shell import Failure
 from gpuboot.agent.web import fetch, index_files
@@ -358,6 +360,28 @@ def test_pip_keeps_its_settings_but_has_no_proxy_option(web, opened, tmp_path, m
         "7",
     ]
     assert os.stat(settings.variables()["PIP_CONFIG_FILE"]).st_mode & 0o077 == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("is_named", "retries"), [(False, "3"), (True, "7")])
+def test_pip_ranks_an_environments_settings_as_it_does_without_the_relay(
+    web, opened, tmp_path, monkeypatch, is_named, retries
+):
+    file = tmp_path / ("named.conf" if is_named else ".config/pip/pip.conf")
+    put(file, "[global]\nretries = 7\n")
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    if is_named:
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(file))
+    venv.create(tmp_path / "env", symlinks=True)
+    put(tmp_path / "env/pip.conf", "[global]\nretries = 3\n")
+    monkeypatch.setenv("PYTHONPATH", sysconfig.get_path("purelib"))
+    show = "from pip._internal.commands import create_command as c; print(c('install').parse_args([])[0].retries)"
+    argv = (tmp_path / "env/bin/python", "-c", show)
+    assert run(*argv).strip() == retries
+
+    opened(web.simple)
+    pip_config.include_environment(str(tmp_path / "env"))
+    assert run(*argv, env={**os.environ, **settings.variables()}).strip() == retries
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import tempfile
 from typing import Any
 
 from .. import environments, shell
+from ..relay import pip_config
 from . import files, transaction, uv
 from .log import command
 
@@ -125,6 +126,7 @@ def install(
             if uv_version:
                 uv.run(uv_version, ["pip", *arguments, f"--python={python}"], settings, prefix)
             else:
+                pip_config.include_environment(target)
                 command(
                     [*prefix, python, "-m", "pip", "--no-input", *arguments],
                     settings,

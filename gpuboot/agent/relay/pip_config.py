@@ -13,14 +13,21 @@ import os
 
 from .. import shell
 from ..sections.python import own_pip_files
+from . import settings
 
 
-def write(path: str) -> None:
+def write(path: str, *later: str) -> None:
     """It repeats the files that pip skips once PIP_CONFIG_FILE names this one, and so may hold logins."""
     parser = configparser.RawConfigParser(strict=False)
-    for displaced in own_pip_files():
+    for displaced in (*own_pip_files(), *later):
         with contextlib.suppress(configparser.Error):  # the first look at the host reports that
             parser.read_string((shell.read(displaced) or "").lstrip("\ufeff"))
     parser.read_dict({"global": {"proxy": ""}, "install": {"proxy": ""}})
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
         parser.write(file)
+
+
+def include_environment(environment: str) -> None:
+    """pip ranks an environment's file above the user's, but below one that PIP_CONFIG_FILE names, as ours is."""
+    if settings.opening and not os.path.exists(os.environ.get("PIP_CONFIG_FILE", "")):
+        write(f"{settings.opening.folder}/{settings.PIP_FILE}", f"{environment}/pip.conf")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Iterable, Set
-from html.parser import HTMLParser
 from typing import NamedTuple
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import unquote, urlsplit
 
-_PORTS = {"http": 80, "https": 443}
+from gpuboot.agent.shared.browsing import PORTS, absolute, links_in_html
+
 _METADATA = ".metadata"  # an index serves a wheel's metadata beside the wheel, without a link (PEP 658)
 
 
@@ -22,32 +22,16 @@ def address_of(url: str) -> Address | None:
     """None for what is no HTTP URL, or could be read in two ways, as `/source/../other` can."""
     try:
         parts = urlsplit(url)
-        origin = (parts.scheme, parts.hostname or "", parts.port or _PORTS[parts.scheme])
+        origin = (parts.scheme, parts.hostname or "", parts.port or PORTS[parts.scheme])
     except (ValueError, KeyError):
         return None
     path = unquote(parts.path)
     segments = [segment for segment in path.split("/") if segment not in ("", ".")]
-    if parts.scheme not in _PORTS or not parts.hostname or "\\" in parts.netloc + path:
+    if parts.scheme not in PORTS or not parts.hostname or "\\" in parts.netloc + path:
         return None
     if any(unquote(segment).startswith("..") for segment in segments):
         return None
     return Address(origin, "".join(f"/{segment}" for segment in segments))
-
-
-class _Anchors(HTMLParser):
-    def __init__(self, page: str) -> None:
-        super().__init__()
-        self.base = ""
-        self.links: list[str] = []
-        with contextlib.suppress(AssertionError):  # how the parser rejects a malformed declaration
-            self.feed(page)
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        href = (dict(attrs).get("href") or "").strip()
-        if tag == "a" and href:
-            self.links.append(href)
-        elif tag == "base" and not self.base:
-            self.base = href
 
 
 def _urls_in_json(page: str) -> list[str]:
@@ -64,22 +48,9 @@ def _urls_in_json(page: str) -> list[str]:
 
 def links_in(page: str, url: str) -> frozenset[Address]:
     """An index is HTML or JSON (PEP 503 and PEP 691)."""
-    if page.lstrip().startswith("{"):
-        links = _urls_in_json(page)
-    else:
-        anchors = _Anchors(page)
-        links = anchors.links
-        with contextlib.suppress(ValueError):
-            url = urljoin(url, anchors.base)
-    found = set()
-    for link in links:
-        try:
-            address = address_of(urljoin(url, link))
-        except ValueError:
-            continue
-        if address:
-            found.add(address)
-    return frozenset(found)
+    is_json = page.lstrip().startswith("{")
+    links = absolute(_urls_in_json(page), url) if is_json else links_in_html(page, url)
+    return frozenset(filter(None, map(address_of, links)))
 
 
 class Admission:

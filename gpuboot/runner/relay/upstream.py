@@ -7,11 +7,12 @@ import os
 import re
 import socket
 from collections.abc import Mapping
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
 
+from gpuboot.agent.shared.browsing import may_keep_login
 from gpuboot.runner.relay.admission import Address, address_of
 
 SILENCE_SECONDS = 60
@@ -35,21 +36,20 @@ class Upstream:
     def ask(self, method: str, url: str, headers: Mapping[str, str]) -> tuple[requests.Response, str | None]:
         """The answer, whose body is not read yet, and the URL that it has moved to, if it has."""
         headers = {**headers, "Accept-Encoding": "identity"}
-        previous: Address | None = None
+        previous: str | None = None
         for _ in range(_MOST_REDIRECTS):
             address = address_of(url)
             if address is None:
                 raise NotFetched("it redirects to something that is no plain HTTP address")
-            if previous and previous.origin != address.origin:
-                if (previous.origin[0], address.origin[0]) == ("https", "http"):
+            if previous and not may_keep_login(previous, url):
+                if (urlsplit(previous).scheme, address.origin[0]) == ("https", "http"):
                     raise NotFetched("it redirects from HTTPS to HTTP")
-                if not _is_upgrade_to_tls(previous, address):
-                    headers.pop("Authorization", None)
+                headers.pop("Authorization", None)
             response = self._send(method, url, address, headers)
             if not response.is_redirect:
                 return response, url if previous else None
             response.close()
-            url, previous = urljoin(url, response.headers["Location"]), address
+            url, previous = urljoin(url, response.headers["Location"]), url
         raise NotFetched("it redirects too often")
 
     def _send(self, method: str, url: str, address: Address, headers: Mapping[str, str]) -> requests.Response:
@@ -81,11 +81,6 @@ def _addresses_of(host: str) -> list[str]:
         return [str(entry[4][0]) for entry in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
     except (OSError, ValueError):
         return []  # behind a proxy, only the proxy may know the name
-
-
-def _is_upgrade_to_tls(before: Address, after: Address) -> bool:
-    host = before.origin[1]
-    return (before.origin, after.origin) == (("http", host, 80), ("https", host, 443))
 
 
 def _reason(error: Exception, host: str) -> str:
