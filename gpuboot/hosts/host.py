@@ -18,7 +18,13 @@ from gpuboot.agent.shared.pipes import Receive
 from gpuboot.agent.shared.tracing import command_line, describe_exit
 from gpuboot.hosts import start
 from gpuboot.hosts.transport.local import run_here
-from gpuboot.hosts.transport.process import KeyNoLongerAccepted, LoginsClosed, Process, Transport
+from gpuboot.hosts.transport.process import (
+    KeyNoLongerAccepted,
+    LoginsClosed,
+    Process,
+    SessionRefused,
+    Transport,
+)
 from gpuboot.model.calls import Call, agent, call
 from gpuboot.model.errors import ConnectionLost, GpubootError, NoVerdict, Unreachable
 from gpuboot.model.log import Stopwatch, get_logger
@@ -32,6 +38,7 @@ HEARTBEAT_SECONDS = 5
 # Each side gives up on the other after this much silence: TCP alone can take hours to notice.
 SILENCE_SECONDS = 45
 _FRAME_BYTES = 1 << 17
+_SECONDS_FOR_A_SESSION = 30
 _LONGEST_PAUSE = 8  # ufw's rate limit bans the sixth connection in 30 s
 _MOST_REFUSALS = 4  # fail2ban bans at the fifth
 # -k: always read the password, so that it never depends on a cached one.
@@ -145,13 +152,16 @@ class Host:
         line = password.encode() + b"\n"
         elapsed = Stopwatch()
         argv = [*_IN_ENGLISH, *_SUDO_WITH_PASSWORD, start.SHELL, "-c", ":"]
-        with contextlib.closing(self.transport.start(argv)) as process:
-            process.send(line)
-            process.end_input()
-            while self._read_or_give_up(process.line) is not None:
-                pass
-            code = process.exit_code()
-            errors = process.errors()
+
+        def attempt() -> tuple[int | None, str]:
+            with contextlib.closing(self.transport.start(argv)) as process:
+                process.send(line)
+                process.end_input()
+                while self._read_or_give_up(process.line) is not None:
+                    pass
+                return process.exit_code(), process.errors()
+
+        code, errors = self.with_a_session(attempt)
         log.debug("%s: tried the sudo password: %s after %s", self.name, describe_exit(code), elapsed)
         if code is None:
             raise ConnectionLost("The connection was lost.")
@@ -181,14 +191,54 @@ class Host:
 
         `then` is the function that will be called next, as the login user. Its agent starts meanwhile.
         """
-        with self._logged(request, root), contextlib.closing(self._begin(request, root)) as exchange:
-            if then:
-                self._start_ahead(str(then))
-            result: Returned = self._result(exchange, limit, progress, send, receive)
+        result, exchange = self._ask(request, limit, root, progress, send, receive, then)
+        exchange.close()
         return result
 
+    def _ask(
+        self,
+        request: Call[Returned],
+        limit: float,
+        root: bool,
+        progress: Callable[[str], None] | None,
+        send: Iterable[bytes] = (),
+        receive: Receive | None = None,
+        then: Callable[..., object] | None = None,
+    ) -> tuple[Returned, _Exchange]:
+        ahead = [str(then)] if then else []  # only once, or it might take the only session each time
+
+        def attempt() -> tuple[Returned, _Exchange]:
+            exchange = self._begin(request, root)
+            try:
+                if ahead:
+                    self._start_ahead(ahead.pop())
+                return self._result(exchange, limit, progress, send, receive), exchange
+            except BaseException:
+                exchange.close()
+                raise
+
+        with self._logged(request, root):
+            return self.with_a_session(attempt)
+
+    def with_a_session(self, attempt: Callable[[], Returned]) -> Returned:
+        """Tries again while the server refuses a session. One comes free when a call beside this one has ended."""
+        deadline = time.monotonic() + _SECONDS_FOR_A_SESSION
+        pause = 0.05
+        while True:
+            try:
+                return attempt()
+            except SessionRefused:
+                if time.monotonic() > deadline:
+                    raise
+            log.debug("%s: the server refused a session", self.name)
+            waiting, self._waiting = self._waiting, {}
+            for process in waiting.values():
+                process.close()
+            time.sleep(pause)
+            pause = min(pause * 2, 2)
+
     def _start_ahead(self, function: str) -> None:
-        with contextlib.suppress(ConnectionLost):  # as from a server that allows one session at a time
+        with contextlib.suppress(Unreachable):  # the call itself will report that
             process = self.transport.start(start.command(function))
             process.send(bundle.line())
             self._waiting[function] = process
@@ -203,10 +253,8 @@ class Host:
         progress: Callable[[str], None] | None = None,
     ) -> Iterator[tuple[Returned, Process]]:
         """Like `call`, but the agent stays for as long as the block lasts."""
-        with contextlib.ExitStack() as stack:
-            with self._logged(request, root):
-                exchange = stack.enter_context(contextlib.closing(self._begin(request, root)))
-                result = self._result(exchange, limit, progress, (), None)
+        result, exchange = self._ask(request, limit, root, progress)
+        with contextlib.closing(exchange):
             yield result, exchange.process
 
     @contextlib.contextmanager
@@ -227,8 +275,7 @@ class Host:
         header = bundle.header(
             request.function, request.args, patience=SILENCE_SECONDS, trace=log.isEnabledFor(logging.DEBUG)
         )
-        waiting = None if root else self._waiting.pop(request.function, None)
-        if waiting and not waiting.has_no_more_output:  # OpenSSH tells only later that a session was refused
+        if not root and (waiting := self._waiting.pop(request.function, None)):
             return _Exchange(waiting, b"", header)
         process = self.transport.start([*prefix, *start.command(request.function)])
         return _Exchange(process, self._password if root else b"", bundle.line() + header)

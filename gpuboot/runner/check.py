@@ -94,15 +94,19 @@ def _from_nvidia_smi_alone(host: Host, timeout: float) -> Facts:
     from gpuboot.model.facts.nvidia_smi.parse import parse_smi
 
     lines = []
-    code = None
+
+    def attempt() -> int | None:
+        with (
+            contextlib.closing(host.transport.start(["/bin/sh", "-c", _NVIDIA_SMI])) as process,
+            contextlib.suppress(TimeoutError),
+        ):
+            while (line := process.line(timeout)) is not None:
+                lines.append(line.decode(errors="replace"))
+            return process.exit_code()
+        return None
+
     elapsed = Stopwatch()
-    with (
-        contextlib.closing(host.transport.start(["/bin/sh", "-c", _NVIDIA_SMI])) as process,
-        contextlib.suppress(TimeoutError),
-    ):
-        while (line := process.line(timeout)) is not None:
-            lines.append(line.decode(errors="replace"))
-        code = process.exit_code()
+    code = host.with_a_session(attempt)
     log.debug("%s: ran nvidia-smi -q -x: %s after %s", host.name, describe_exit(code), elapsed)
     answer = None if code == 127 else {"code": code, "out": "\n".join(lines), "err": ""}
     return Facts(smi=parse_smi({"xml": answer}), pasted=True)

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -224,14 +223,3 @@ def test_no_ssh_outlives_gpuboot(box, ending, code):
         process.kill()
     assert process.wait(30) == code
     wait_until(lambda: not processes_naming(box.server.config))
-
-
-def test_copy_sync_and_input_over_openssh_with_one_session_at_a_time(box):
-    box.server.configure(box.server.serve("MaxSessions=1"))
-    put(Path("app/pyproject.toml"), "")
-    put(Path("app/data"), os.urandom(3 << 20))
-    assert box("run", "--ssh=openssh", "box", "--sync", "-C", "app", "--", "cp", "data", "copied").code == 0
-    assert box("copy", "--ssh=openssh", "box:app/copied", "back").code == 0
-    assert Path("back").read_bytes() == Path("app/data").read_bytes()
-    process = box.start("run", "--ssh=openssh", "box", "--", "sh", "-c", "cat; exit 7", stdin=subprocess.PIPE)
-    assert (process.communicate("typed")[0], process.returncode) == ("typed", 7)

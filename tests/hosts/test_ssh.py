@@ -1,5 +1,6 @@
 """If `ssh HOST` works, gpuboot works. Most of these are things that Fabric alone gets wrong."""
 
+import contextlib
 import socket
 import sys
 import threading
@@ -178,6 +179,29 @@ def test_arguments_environment_and_megabytes_arrive_whole(ssh):
     assert answer["out"] == f"{awkward}\n"
     large = "0123456789" * 400_000
     assert host.call(Call("shared.secrets.scrub", {"text": large}), limit=60) == large
+
+
+@pytest.mark.parametrize("cipher", ["aes128-gcm@openssh.com", "aes128-ctr"])
+def test_data_survives_new_keys_and_a_damaged_packet_ends_the_connection(ssh, cipher):
+    port = ssh.serve(f"Ciphers={cipher}", "RekeyLimit=256K")
+    with contextlib.closing(Relay(("127.0.0.1", 0), ("127.0.0.1", port))) as relay:
+        ssh.configure(relay.port)
+        host = ssh.connect(accept_new_host_key=True, ssh="builtin")
+        large = "0123456789" * 200_000
+        assert host.call(Call("shared.secrets.scrub", {"text": large}), limit=60) == large
+        relay.damages = True
+        with pytest.raises(ConnectionLost):
+            host.call(Call("sections.system.boot_id", {}), limit=10)
+
+
+def test_closing_ends_the_connection_without_waiting_for_the_idle_reader(ssh, monkeypatch):
+    monkeypatch.setattr("gpuboot.hosts.transport.paramiko.session._IDLE_SECONDS", 300)
+    ssh.configure(ssh.serve())
+    transport = ssh.connect().transport
+    reader = transport._chosen._session
+    time.sleep(0.3)  # until the server has sent all that it sends after a login
+    transport.close()
+    wait_until(lambda: not reader.is_alive(), seconds=20)
 
 
 def test_the_socket_has_no_delay_and_a_keepalive(ssh):

@@ -75,6 +75,7 @@ class Relay(Server):
         self.ends_after, self.freezes_after = each_ends_after, each_freezes_after  # bytes of one direction
         self.target, self.links = target, []
         self.frozen = False  # drop everything, as a dead network does
+        self.damages = False  # flip a bit in all that goes to the client
         self.cut_after = None  # bytes, in either direction
         super().__init__(address, _Forward)
 
@@ -105,6 +106,8 @@ class _Forward(socketserver.BaseRequestHandler):
                 passed += len(data)
                 if passed > self.server.ends_after:
                     break
+                if self.server.damages and sink is self.request:
+                    data = data[:-1] + bytes([data[-1] ^ 1])
                 if not self.server.frozen and passed <= self.server.freezes_after:
                     sink.sendall(data)
                 if self.server.cut_after is not None:

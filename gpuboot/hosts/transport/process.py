@@ -15,6 +15,7 @@ from gpuboot.model.errors import LoginRefused, Unreachable
 
 CHECK_THE_ADDRESS = "Check the address and the port, and that the host is up."
 _KEPT_ERROR_BYTES = 4096
+_REFUSED_BY_PEER = "Session open refused by peer"  # as `ssh` says it, just before it ends
 _CHUNKS_AHEAD = 64  # beyond these, a process that writes faster than we read has to wait
 
 
@@ -30,6 +31,16 @@ class KeyNoLongerAccepted(LoginRefused):
         return cls(
             f"The key that logged in as {who} earlier is no longer accepted.",
             "Check that the user's home folder and authorized_keys are still there.",
+        )
+
+
+class SessionRefused(Unreachable):
+    """The connection stands, and nothing was run."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The SSH server allows no further session on this connection.",
+            "Raise MaxSessions in its sshd_config, or end other sessions that share your ControlMaster.",
         )
 
 
@@ -70,11 +81,10 @@ class Process:
         self._write = write
         self._end_input = end_input
         self._close = close
-        self.exit_code = exit_code  # None when the connection ended before the process did
+        self._exit_code = exit_code
         self._chunks: BoundedQueue[bytes] = BoundedQueue(_CHUNKS_AHEAD)
         self._unread = bytearray()
-        self._ended = self._closed = False
-        self.has_no_more_output = False  # though what it has written may not all have been read
+        self._has_written = self._ended = self._closed = False
         self._errors = b""
         self._sending = threading.Lock()
         self._error_reader = threading.Thread(target=self._keep_errors, args=(read_errors,), daemon=True)
@@ -84,9 +94,9 @@ class Process:
     def _keep_output(self, read: Callable[[], bytes]) -> None:
         with contextlib.suppress(Exception):  # a read also writes, to make room, and can fail in many ways
             while chunk := read():
+                self._has_written = True
                 if not self._closed:
                     self._chunks.put(chunk)
-        self.has_no_more_output = True
         self._chunks.put(b"")
 
     def _keep_errors(self, read: Callable[[], bytes]) -> None:
@@ -133,6 +143,13 @@ class Process:
         taken = bytes(self._unread[:count])
         del self._unread[:count]
         return taken
+
+    def exit_code(self) -> int | None:
+        """None when the connection ended before the process did. Raises SessionRefused if it never began."""
+        code = self._exit_code()
+        if code is None and not self._has_written and _REFUSED_BY_PEER in self.errors():
+            raise SessionRefused
+        return code
 
     def errors(self) -> str:
         self._error_reader.join(1)

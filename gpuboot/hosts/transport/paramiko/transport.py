@@ -16,20 +16,28 @@ from typing import Any
 
 import fabric
 import paramiko
+from cryptography.exceptions import InvalidTag
 
 from gpuboot.hosts.transport.credentials import Credentials
 from gpuboot.hosts.transport.paramiko.known_hosts import KnownHosts
 from gpuboot.hosts.transport.paramiko.login import Login, PasswordMayDo
 from gpuboot.hosts.transport.paramiko.proxy_command import ProxyCommand
 from gpuboot.hosts.transport.paramiko.session import Session
-from gpuboot.hosts.transport.process import CHECK_THE_ADDRESS, NotForParamiko, Process, ProxyCommandFailed
+from gpuboot.hosts.transport.process import (
+    CHECK_THE_ADDRESS,
+    NotForParamiko,
+    Process,
+    ProxyCommandFailed,
+    SessionRefused,
+)
 from gpuboot.hosts.transport.ssh_config import CONNECT_SECONDS, KEEPALIVE_SECONDS, LOGIN_SECONDS, Hop
 from gpuboot.inputs.access import Access
 from gpuboot.model.errors import ConnectionLost, GpubootError, Unreachable
 from gpuboot.model.log import Stopwatch, get_logger
 
 log = get_logger(__name__)
-_CONNECTION_ERRORS = (OSError, EOFError, paramiko.SSHException)
+# InvalidTag is a damaged packet under AES-GCM, which Paramiko passes on as it is.
+_CONNECTION_ERRORS = (OSError, EOFError, paramiko.SSHException, InvalidTag)
 
 # Without a handler, Paramiko's thread prints tracebacks for faults that are reported properly here.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -153,6 +161,8 @@ class ParamikoTransport:
             channel.settimeout(None)
             channel.exec_command(shlex.join(argv))
         except _CONNECTION_ERRORS as error:
+            if self._session and self._session.is_active() and _is_refusal(error):
+                raise SessionRefused from None
             raise ConnectionLost(f"The connection was lost: {_reason(error)}.") from None
 
         def exit_code() -> int | None:
@@ -173,9 +183,16 @@ class ParamikoTransport:
         self._open.close()
 
 
+def _is_refusal(error: BaseException) -> bool:
+    """Paramiko keeps one error for all channels, so of two that are refused together, one gets only these words."""
+    return isinstance(error, paramiko.ChannelException) or "Unable to open channel" in str(error)
+
+
 def _reason(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return "no answer in time"
+    if isinstance(error, InvalidTag):
+        return "a packet was damaged on its way"
     if "protocol banner" in str(error) or "No existing session" in str(error):
         return "no SSH server answered"
     if isinstance(error, OSError) and error.strerror:
