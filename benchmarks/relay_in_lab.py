@@ -13,6 +13,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from gpuboot.hosts.fleet.connect import only_host
 from gpuboot.inputs.load import load
@@ -27,7 +28,7 @@ TARGET = 0.7
 LINKS = ("100mbit", "1gbit", "unlimited")
 _FETCH = (
     "import shutil, sys, urllib.request;"
-    "shutil.copyfileobj(urllib.request.urlopen(sys.argv[1]), open('/home/ops/large', 'wb'), 1 << 20)"
+    "shutil.copyfileobj(urllib.request.urlopen(sys.argv[1]), open(sys.argv[2], 'wb'), 1 << 20)"
 )
 _STORE = "import shutil, sys; shutil.copyfileobj(sys.stdin.buffer, open('/home/ops/large', 'wb'), 1 << 20)"
 
@@ -37,7 +38,7 @@ def _controller(way: str, ssh: str, config: str, file: str) -> None:
     began, cpu = time.monotonic(), time.process_time()
     with only_host("ops@lab", load("setup", {"config": config, "ssh": ssh}).access, Operator()) as host:
         if way == "relay":
-            argv = ["python3", "-c", _FETCH, f"{SOURCE}/large"]
+            argv = ["python3", "-c", _FETCH, f"{SOURCE}/large", "/home/ops/large"]
             with contextlib.closing(Relay()) as relay:
                 relay.call(host, call(agent.ops.log.command, argv=argv, downloads=True), [SOURCE], limit=600)
         else:
@@ -45,6 +46,12 @@ def _controller(way: str, ssh: str, config: str, file: str) -> None:
                 chunks = iter(lambda: large.read(1 << 18), b"")
                 host.run(["python3", "-c", _STORE], limit=600, receive=lambda *_: None, send=chunks)
     print(json.dumps([time.monotonic() - began, time.process_time() - cpu]))
+
+
+def _busy_seconds() -> float:
+    """The CPU time of the whole machine, which holds the source, the controller and the host."""
+    user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
 
 
 def _compare(host: LabHost, link: str, megabytes: int, runs: int) -> bool:
@@ -66,25 +73,39 @@ def _compare(host: LabHost, link: str, megabytes: int, runs: int) -> bool:
         argv = (sys.executable, "-m", __spec__.name, "--controller", way, ssh, host.config, large)
         return lambda: json.loads(run(*enter, *argv))
 
+    def download() -> list[float]:
+        """From the source straight to the host's disk, with no SSH. The relay has two such legs."""
+        began = time.monotonic()
+        trust = f"SSL_CERT_FILE={os.environ['REQUESTS_CA_BUNDLE']}"
+        target = host.root / "home/ops/large"
+        run(*enter, "env", trust, sys.executable, "-c", _FETCH, f"{SOURCE}/large", target)
+        return [time.monotonic() - began, 0]
+
     ways = {
         "scp": scp,
         "relay": ours("relay", "builtin"),
         "relay over OpenSSH": ours("relay", "openssh"),
         "bare call": ours("call", "builtin"),
     }
+    if link == "unlimited":
+        ways["one download"] = download
     costs: dict[str, list[list[float]]] = {name: [] for name in ways}
     for _ in range(runs):
         for name, way in ways.items():
-            costs[name].append(way())
+            busy = _busy_seconds()
+            costs[name].append([*way(), _busy_seconds() - busy])
             run("cmp", large, host.root / "home/ops/large")
             host.sh("rm /home/ops/large")
     speeds = {name: megabytes / statistics.median(each[0] for each in costs[name]) for name in ways}
     for name in ways:
-        cpu = statistics.median(each[1] for each in costs[name])
+        _, cpu, busy = map(statistics.median, zip(*costs[name], strict=True))
         ratio = (
             f", {speeds[name] / speeds['scp']:.2f} of scp, {cpu:.1f} s of the controller's CPU" if cpu else ""
         )
-        print(f"{link}, {megabytes} MB, {name}: {speeds[name]:.1f} MB/s{ratio}", flush=True)
+        print(
+            f"{link}, {megabytes} MB, {name}: {speeds[name]:.1f} MB/s{ratio}, {busy:.1f} CPU s in all",
+            flush=True,
+        )
     return min(speeds["relay"], speeds["relay over OpenSSH"]) >= TARGET * speeds["scp"]
 
 
