@@ -48,9 +48,3 @@ class Stack:
 
 def dotted(cuda: Cuda) -> str:
     return f"{cuda[0]}.{cuda[1]}"
-
-
-def cuda_of(variant: str | None) -> Cuda | None:
-    """(12, 8) for cu128."""
-    digits = (variant or "").removeprefix("cu")
-    return divmod(int(digits), 10) if digits.isdigit() else None

@@ -7,12 +7,13 @@ from os.path import dirname
 
 from gpuboot.health.layers.observations import Observation, Works
 from gpuboot.health.layers.python import in_use
+from gpuboot.model.compat.builds import cuda_of
 from gpuboot.model.compat.toolkits import first_cuda_for
 from gpuboot.model.facts.compiled import Compilers
 from gpuboot.model.facts.frameworks import Framework
 from gpuboot.model.facts.host import Facts
 from gpuboot.model.results import Finding, Skipped
-from gpuboot.model.stack import cuda_of, dotted
+from gpuboot.model.stack import dotted
 
 _WITHOUT_LIBRARY_PATH = "2.1."  # this release of Triton asks only the loader's cache
 _GET_NVCC = (

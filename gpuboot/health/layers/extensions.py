@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpuboot.health.compiled import builds, linking
+from gpuboot.model.compat.builds import cuda_of
 from gpuboot.model.facts.compiled import Compiled, CompiledFile, CompiledPackage
 from gpuboot.model.facts.frameworks import Framework
 from gpuboot.model.facts.host import Facts
 from gpuboot.model.results import Finding, Severity
-from gpuboot.model.stack import Stack, cuda_of
+from gpuboot.model.stack import Stack
 from gpuboot.model.wording import counted, name_some
 
 _OF_THE_DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so\.1")

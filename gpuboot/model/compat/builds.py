@@ -15,6 +15,12 @@ from gpuboot.model.compat.table import read_table
 ARCHES = ("x86_64", "aarch64")
 
 
+def cuda_of(variant: str | None) -> tuple[int, int] | None:
+    """(12, 8) for cu128."""
+    digits = (variant or "").removeprefix("cu")
+    return divmod(int(digits), 10) if digits.isdigit() else None
+
+
 def kernels_cover(kernels: Iterable[int], sm: int) -> bool:
     """Code for X.y runs on X.z when z >= y."""
     return any(kernel // 10 == sm // 10 and kernel <= sm for kernel in kernels)
@@ -49,7 +55,7 @@ class Build:
 
     @property
     def cuda(self) -> tuple[int, int] | None:
-        return None if self.variant == "cpu" else (int(self.variant[2:-1]), int(self.variant[-1]))
+        return cuda_of(self.variant)
 
     def __str__(self) -> str:
         return f"{self.version}+{self.variant}"

@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from packaging.utils import canonicalize_name
 
 from gpuboot.model.compat import gpus
+from gpuboot.model.compat.builds import cuda_of
 from gpuboot.model.compat.drivers import DriverVersion
 from gpuboot.model.compat.gpus import Gpu
 from gpuboot.model.errors import UsageError
-from gpuboot.model.stack import Cuda, Stack, cuda_of
+from gpuboot.model.stack import Cuda, Stack
 
 _RELEASE = r"(\d{1,2}\.\d{1,2}\.\d{1,2})"
 # vLLM's report has the same labels as PyTorch's, with spaces before each colon.

@@ -12,7 +12,7 @@ from gpuboot.hosts.transport.credentials import (
     password_of,
     refused,
 )
-from gpuboot.hosts.transport.process import HostKeyRefused
+from gpuboot.hosts.transport.host_keys import require_trust
 from gpuboot.hosts.transport.ssh_config import Hop
 from gpuboot.model.errors import LoginRefused
 
@@ -86,11 +86,6 @@ class Questions:
         )
 
     def _trust(self, name: str, kind: str, fingerprint: str, may_ask: bool) -> str:
-        unknown = f"The host key of {name} is not known: {kind} {fingerprint}."
-        if self._accept_new:
-            return "yes"
-        if not may_ask:
-            raise HostKeyRefused(unknown, "Add it to known_hosts, or pass --accept-new-host-key.")
-        if not self._credentials.operator.confirm(f"{unknown}\nTrust it?"):
-            raise HostKeyRefused(f"The host key of {name} was not accepted.")
+        if not self._accept_new:
+            require_trust(name, f"{kind} {fingerprint}", self._credentials.operator, may_ask)
         return "yes"

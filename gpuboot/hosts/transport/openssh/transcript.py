@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from gpuboot.hosts.transport.credentials import key_advice, refused
+from gpuboot.hosts.transport.host_keys import HOW_TO_ADD, how_to_forget
 from gpuboot.hosts.transport.process import CHECK_THE_ADDRESS, HostKeyRefused, KeyNoLongerAccepted
 from gpuboot.hosts.transport.ssh_config import Hop
 from gpuboot.model.errors import LoginRefused, NoVerdict, Unreachable
@@ -157,10 +158,8 @@ class Transcript:
         if "has changed" in said.lower():
             return HostKeyRefused(
                 f"The host key of {name} has changed. Someone may be intercepting the connection.",
-                f"If you know that the host was reinstalled, run: ssh-keygen -R '{name}'",
+                how_to_forget(name),
             )
         if "revoked" in said.lower():
             return HostKeyRefused(f"The host key of {name} is marked as revoked.")
-        return HostKeyRefused(
-            f"The host key of {name} is not known.", "Add it to known_hosts, or pass --accept-new-host-key."
-        )
+        return HostKeyRefused(f"The host key of {name} is not known.", HOW_TO_ADD)

@@ -16,6 +16,7 @@ import paramiko
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as ssh
 
+from gpuboot.hosts.transport.host_keys import how_to_forget, require_trust
 from gpuboot.hosts.transport.process import HostKeyRefused
 from gpuboot.hosts.transport.ssh_config import Hop
 from gpuboot.inputs.textfile import read_text
@@ -117,7 +118,7 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
             raise HostKeyRefused(
                 f"The host key of {self._name} has changed: it is now {key.fingerprint}, which is not the key "
                 f"{where}. Someone may be intercepting the connection.",
-                f"If you know that the host was reinstalled, run: ssh-keygen -R '{self._name}'",
+                how_to_forget(self._name),
             )
         if self._name not in self._seen:
             self._accept_unknown(key)
@@ -150,12 +151,9 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
 
     def _accept_unknown(self, key: paramiko.PKey) -> None:
         policy = (self._hop.get("stricthostkeychecking") or "ask").lower()
-        unknown = f"The host key of {self._name} is not known: {key.get_name()} {key.fingerprint}."
         if not self._accept_new and policy not in ("no", "off", "false", "accept-new"):
-            if policy != "ask" or not self._operator.interactive:
-                raise HostKeyRefused(unknown, "Add it to known_hosts, or pass --accept-new-host-key.")
-            if not self._operator.confirm(f"{unknown}\nTrust it?"):
-                raise HostKeyRefused(f"The host key of {self._name} was not accepted.")
+            may_ask = policy == "ask" and self._operator.interactive
+            require_trust(self._name, f"{key.get_name()} {key.fingerprint}", self._operator, may_ask)
         self._record(key)
 
     def _record(self, key: paramiko.PKey) -> None:
