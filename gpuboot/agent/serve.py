@@ -63,7 +63,9 @@ def describe(error: Exception) -> str:
 
 
 def serve() -> NoReturn:
+    global _heard
     request = json.loads(sys.stdin.buffer.readline())
+    _heard = time.monotonic()  # an agent that was started ahead may have waited long for this
     shell.login_umask = os.umask(0o022)
     if request["trace"]:
         shell.trace = lambda text: emit(log=text)

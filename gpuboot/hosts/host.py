@@ -231,6 +231,8 @@ class Host:
                 if time.monotonic() > deadline:
                     raise
             log.debug("%s: the server refused a session", self.name)
+            if pause > 1:
+                self.tell("waiting for a free SSH session, since the server allows no more at once")
             waiting, self._waiting = self._waiting, {}
             for process in waiting.values():
                 process.close()
@@ -275,7 +277,8 @@ class Host:
         header = bundle.header(
             request.function, request.args, patience=SILENCE_SECONDS, trace=log.isEnabledFor(logging.DEBUG)
         )
-        if not root and (waiting := self._waiting.pop(request.function, None)):
+        waiting = None if root else self._waiting.pop(request.function, None)
+        if waiting and not waiting.has_no_more_output:  # a server may close a session that is idle
             return _Exchange(waiting, b"", header)
         process = self.transport.start([*prefix, *start.command(request.function)])
         return _Exchange(process, self._password if root else b"", bundle.line() + header)

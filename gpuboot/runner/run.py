@@ -17,6 +17,7 @@ from gpuboot.agent.shared.pipes import Receive
 from gpuboot.agent.shared.tracing import describe_exit
 from gpuboot.hosts import console
 from gpuboot.hosts.host import FOREVER, Host, command_for
+from gpuboot.hosts.transport.process import SessionRefused
 from gpuboot.model.calls import agent, call
 from gpuboot.model.errors import ConnectionLost, GpubootError
 from gpuboot.model.log import Stopwatch, get_logger
@@ -140,8 +141,12 @@ def _on_pipes(host: Host, launch: Launch) -> int:
     groups: list[int] = []
 
     def pass_on() -> None:
-        with contextlib.suppress(GpubootError):
+        try:
             host.call(call(agent.work.workspace.interrupt, group=groups[0]), limit=30)
+        except SessionRefused as error:
+            host.tell(f"Ctrl-C did not reach the command, and a second one kills it. {error}")
+        except GpubootError:
+            pass  # the command has ended, or its own call reports the lost connection
 
     with on_first_ctrl_c(threading.Thread(target=pass_on, daemon=True).start, lambda: bool(groups)):
         return run_command(host, launch, show, _standard_input(), lambda pid: groups.append(int(pid)))

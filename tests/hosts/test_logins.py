@@ -58,10 +58,10 @@ def certify(ssh, *flags):
     run("ssh-keygen", "-s", authority, "-I", "me", "-n", "team", *flags, f"{ssh.key}.pub")
 
 
-def start_master(ssh, name="box"):
+def start_master(ssh, name="box", *options):
     """As after a login with a second factor: nothing but the master gets in afterwards."""
     settings = f"Host {name}\n ControlMaster auto\n ControlPath {ssh.folder}/%n"
-    ssh.configure(port := ssh.serve(), settings)
+    ssh.configure(port := ssh.serve(*options), settings)
     ssh.background("ssh", "-F", ssh.config, "-N", name)
     servers.wait_until((ssh.folder / name).exists)
     return port, settings

@@ -204,6 +204,19 @@ def test_closing_ends_the_connection_without_waiting_for_the_idle_reader(ssh, mo
     wait_until(lambda: not reader.is_alive(), seconds=20)
 
 
+@pytest.mark.parametrize("client", ["builtin", "openssh"])
+@pytest.mark.parametrize("server", ["MaxSessions=10", "ChannelTimeout=session:*=2s"])
+def test_an_agent_that_is_started_ahead_serves_after_a_long_call(ssh, monkeypatch, client, server):
+    """As the command's agent does after a long sync. The server may have closed its idle session."""
+    monkeypatch.setattr(host_module, "SILENCE_SECONDS", 3)
+    monkeypatch.setattr(host_module, "HEARTBEAT_SECONDS", 0.2)
+    ssh.configure(ssh.serve(server))
+    host = ssh.connect(ssh=client)
+    host._start_ahead("shell.run")
+    time.sleep(4)
+    assert host.call(Call("shell.run", {"argv": ["sleep", "0.3"]}), limit=30)["code"] == 0
+
+
 def test_the_socket_has_no_delay_and_a_keepalive(ssh):
     ssh.configure(ssh.serve())
     session = ssh.connect().transport._chosen._session

@@ -15,7 +15,7 @@ from gpuboot.model.errors import LoginRefused, Unreachable
 
 CHECK_THE_ADDRESS = "Check the address and the port, and that the host is up."
 _KEPT_ERROR_BYTES = 4096
-_REFUSED_BY_PEER = "Session open refused by peer"  # as `ssh` says it, just before it ends
+REFUSED_BY_PEER = "Session open refused by peer"  # as `ssh` says it, just before it ends
 _CHUNKS_AHEAD = 64  # beyond these, a process that writes faster than we read has to wait
 
 
@@ -85,6 +85,7 @@ class Process:
         self._chunks: BoundedQueue[bytes] = BoundedQueue(_CHUNKS_AHEAD)
         self._unread = bytearray()
         self._has_written = self._ended = self._closed = False
+        self.has_no_more_output = False  # though what it has written may not all have been read
         self._errors = b""
         self._sending = threading.Lock()
         self._error_reader = threading.Thread(target=self._keep_errors, args=(read_errors,), daemon=True)
@@ -97,6 +98,7 @@ class Process:
                 self._has_written = True
                 if not self._closed:
                     self._chunks.put(chunk)
+        self.has_no_more_output = True
         self._chunks.put(b"")
 
     def _keep_errors(self, read: Callable[[], bytes]) -> None:
@@ -147,7 +149,7 @@ class Process:
     def exit_code(self) -> int | None:
         """None when the connection ended before the process did. Raises SessionRefused if it never began."""
         code = self._exit_code()
-        if code is None and not self._has_written and _REFUSED_BY_PEER in self.errors():
+        if code is None and not self._has_written and REFUSED_BY_PEER in self.errors():
             raise SessionRefused
         return code
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import shlex
 import subprocess
+import tempfile
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gpuboot.hosts.transport.credentials import Credentials
-from gpuboot.hosts.transport.process import Process, of_child
+from gpuboot.hosts.transport.process import REFUSED_BY_PEER, Process, of_child
 from gpuboot.hosts.transport.ssh_config import (
     CONNECT_SECONDS,
     KEEPALIVE_SECONDS,
@@ -21,7 +22,7 @@ from gpuboot.hosts.transport.ssh_config import (
 )
 from gpuboot.inputs.access import Access
 from gpuboot.inputs.inventory.destination import Destination
-from gpuboot.model.errors import ConnectionLost
+from gpuboot.model.errors import ConnectionLost, LoginRefused
 from gpuboot.model.log import Stopwatch, get_logger
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ if TYPE_CHECKING:
 log = get_logger(__name__)
 _LOST = 255  # ssh's own exit code
 _SECONDS_FOR_A_MASTER = 10
+_MASTER_IS_FULL = (
+    "Your ControlMaster has no free session, so gpuboot had to log in anew. End one that shares it."
+)
 _NO_QUESTIONS = (
     "`ssh` could not ask for a password or passphrase, since the temporary folders are mounted noexec. "
     "Set TMPDIR to one that is not."
@@ -57,21 +61,28 @@ def _through(socket: str, *arguments: str) -> list[str]:
 
 
 def has_live_master(hop: Hop) -> bool:
-    return _succeeds(hop, "-O", "check", "host")
+    return _fault_of_master(hop, "-O", "check", "host") is None
 
 
-def _succeeds(hop: Hop, *arguments: str) -> bool:
+def _fault_of_master(hop: Hop, *arguments: str) -> str | None:
+    """None if the user's master does what `arguments` ask."""
     socket = hop.get("controlpath")
     if not (socket and os.path.exists(socket)):
-        return False
-    quiet = subprocess.DEVNULL
-    try:
-        argv = _through(socket, *arguments)
-        return not subprocess.call(
-            argv, stdin=quiet, stdout=quiet, stderr=quiet, timeout=_SECONDS_FOR_A_MASTER
-        )
-    except subprocess.TimeoutExpired:
-        return False
+        return "there is none"
+    # The master gets these streams too, and one that hangs would hold a pipe open.
+    with tempfile.TemporaryFile() as errors:
+        try:
+            code = subprocess.call(
+                _through(socket, *arguments),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+                timeout=_SECONDS_FOR_A_MASTER,
+            )
+        except subprocess.TimeoutExpired:
+            return "it does not answer"
+        errors.seek(0)
+        return errors.read().decode(errors="replace") if code else None
 
 
 class OpenSshTransport:
@@ -93,14 +104,17 @@ class OpenSshTransport:
     def connect(self) -> None:
         self.close()
         # A master outlives its host's reboot for a while, so it has to show that it can still run a command.
-        if _succeeds(self._hop, "host", "true"):
+        fault = _fault_of_master(self._hop, "host", "true")
+        if fault is None:
             log.debug("%s: using the ControlMaster that is running", self._hop.alias)
             self._socket = self._hop.get("controlpath")
             return
         try:
             self._log_in()
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if type(error) is LoginRefused and REFUSED_BY_PEER in fault:
+                error.fix = f"{_MASTER_IS_FULL} {error.fix or ''}".strip()
             raise
 
     def _log_in(self) -> None:
