@@ -14,9 +14,8 @@ class _Anchors(HTMLParser):
         super().__init__()
         self.base = ""
         self.links: list[str] = []
-        # These are how the parser rejects a malformed declaration, in Python 3.10 and before it.
-        with contextlib.suppress(AssertionError, NotImplementedError):
-            self.feed(page)
+        # Browsers and uv skip such a declaration. Python's parser stops at one that it does not know.
+        self.feed(page.replace("<![", "<! ["))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         href = (dict(attrs).get("href") or "").strip()
