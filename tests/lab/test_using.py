@@ -117,6 +117,8 @@ def test_libraries_a_detached_run_and_jupyter(boot, tmp_path):
     client.send_signal(signal.SIGINT)
     assert client.wait(30) == 130
 
+    put(host.root / "etc/ssh/sshd_config.d/few.conf", "MaxSessions 2\n")
+    host.sh("systemctl restart ssh")
     again = host.start("jupyter", "guest@lab", "--debug")
     assert again.stdout.readline().strip() == url.geturl() and cell("kept") == "42"
     assert host.gpuboot("jupyter", "guest@lab", "--stop").code == 0
