@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from gpuboot.agent import bundle
-from gpuboot.agent.shared.pipes import Receive
+from gpuboot.agent.shared.pipes import LARGEST_FRAME, Receive
 from gpuboot.agent.shared.tracing import command_line, describe_exit
 from gpuboot.hosts import start
 from gpuboot.hosts.transport.local import run_here
@@ -37,7 +37,6 @@ log = get_logger(__name__)
 HEARTBEAT_SECONDS = 5
 # Each side gives up on the other after this much silence: TCP alone can take hours to notice.
 SILENCE_SECONDS = 45
-_FRAME_BYTES = 1 << 17
 _SECONDS_FOR_A_SESSION = 30
 _LONGEST_PAUSE = 8  # ufw's rate limit bans the sixth connection in 30 s
 _MOST_REFUSALS = 4  # fail2ban bans at the fifth
@@ -86,8 +85,8 @@ class _Exchange:
         def send_frames() -> None:
             try:
                 for chunk in chunks:
-                    for offset in range(0, len(chunk), _FRAME_BYTES):
-                        frame = chunk[offset : offset + _FRAME_BYTES]
+                    for offset in range(0, len(chunk), LARGEST_FRAME):
+                        frame = chunk[offset : offset + LARGEST_FRAME]
                         self.process.send(b"%d\n%b" % (len(frame), frame))
                     if self._done.is_set():
                         return

@@ -180,6 +180,8 @@ def test_a_port_carries_more_connections_than_sshd_has_sessions_beside_one_that_
             with ask(here, bytes(20_000_000), read=False) as stuck, ThreadPoolExecutor(20) as pool:
                 stuck.recv(1)
                 assert list(pool.map(lambda body: ask(here, body), bodies)) == bodies
+            large = os.urandom(10_000_000)  # several times what may be on its way at once
+            assert ask(here, large) == large
             assert ask(dead, b"") == b""
             taken = box("run", "box", ports[0], "--", "touch", "started")
             assert taken.code == 255 and "already in use" in taken.err and not (box.home / "started").exists()

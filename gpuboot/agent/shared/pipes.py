@@ -12,6 +12,7 @@ from typing import IO, Callable, Iterable, Iterator
 from . import gzipping
 
 Receive = Callable[[bytes, int], object]  # some output, and its stream: 1 or 2
+LARGEST_FRAME = 1 << 17  # a larger piece of an agent's input arrives in parts
 _READS_AFTER_EXIT = 16  # enough to empty the largest pipe
 
 

@@ -13,10 +13,13 @@ import struct
 import threading
 from typing import Callable
 
+from .pipes import LARGEST_FRAME
+
 _HEADER = struct.Struct("!cI")  # the kind of frame, and the number of its connection
 _OPEN, _DATA, _END, _TAKEN, _CLOSED = b"o", b"d", b"e", b"t", b"c"
-_FRAME_BYTES = 1 << 16
-_FRAMES_AHEAD = 32  # for each connection, so that one whose reader is slow holds up no other
+_FRAME_BYTES = LARGEST_FRAME - 512  # with the headers, it then fills four SSH packets and starts no fifth
+_FRAMES_AHEAD = 16  # for each connection, so that one whose reader is slow holds up no other
+_FRAMES_A_RECEIPT = 4  # a receipt costs nearly as much as a frame
 
 
 class _Connection:
@@ -41,6 +44,7 @@ class Tunnel:
     def open(self, port: int) -> socket.socket:
         """A socket that leads to this port at the other end."""
         ours, theirs = socket.socketpair()
+        theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, LARGEST_FRAME)  # macOS would give 8 KiB
         self.carry(ours, port)
         return theirs
 
@@ -58,11 +62,14 @@ class Tunnel:
             arguments = (number, self._connections[number], lambda: connect(int(data)))
             threading.Thread(target=self._serve, args=arguments, daemon=True).start()
         elif connection := self._connections.get(number):
-            if kind in (_TAKEN, _CLOSED):
-                connection.is_closed |= kind == _CLOSED
+            if kind == _TAKEN:
+                for _ in range(_FRAMES_A_RECEIPT):
+                    connection.room.release()
+                return
+            if kind == _CLOSED:
+                connection.is_closed = True
                 connection.room.release()
-            if kind != _TAKEN:
-                connection.arrived.put((kind, data))
+            connection.arrived.put((kind, data))
 
     def close(self) -> None:
         for number in list(self._connections):
@@ -77,10 +84,11 @@ class Tunnel:
             arguments = (number, connection, link, one_way_is_done)
             threading.Thread(target=self._read, args=arguments, daemon=True).start()
             try:
-                for kind, data in iter(connection.arrived.get, (_CLOSED, b"")):
+                for count, (kind, data) in enumerate(iter(connection.arrived.get, (_CLOSED, b"")), 1):
                     if kind == _DATA:
                         link.sendall(data)
-                        self._tell(_TAKEN, number)
+                        if count % _FRAMES_A_RECEIPT == 0:
+                            self._tell(_TAKEN, number)
                     else:
                         link.shutdown(socket.SHUT_WR)
                         if not one_way_is_done.acquire(blocking=False):
