@@ -55,7 +55,9 @@ def _serve(host: Host, settings: Settings, folder: str | None, operator: Operato
         operator.show_document(f"http://127.0.0.1:{remote_port}/lab?token={server['token']}\n")
         return
     carrier = Carrier(host)
-    forwarder = Forwarder(lambda: carrier.tunnel.open(remote_port), port or DEFAULT_PORT, exact=bool(port))
+    forwarder = Forwarder(
+        lambda link: carrier.tunnel.carry(link, remote_port), port or DEFAULT_PORT, exact=bool(port)
+    )
     with contextlib.closing(forwarder):
         operator.say(f"Ctrl-C closes this port. JupyterLab and its kernels keep running; {stop}.")
         operator.show_document(f"http://127.0.0.1:{forwarder.port}/lab?token={server['token']}\n")

@@ -60,7 +60,7 @@ def forwarding(host: Host, forwards: Sequence[Forward]) -> Iterator[Callable[[],
     with contextlib.ExitStack() as stack:
         for each in forwards:
             forwarder = Forwarder(
-                partial(carrier.tunnel.open, each.there), each.here, True, f"-L OTHER:{each.there}"
+                partial(carrier.tunnel.carry, port=each.there), each.here, True, f"-L OTHER:{each.there}"
             )
             stack.callback(forwarder.close)
         for each in forwards:

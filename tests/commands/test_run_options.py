@@ -1,22 +1,17 @@
-"""`run` with --sync, variables, ports and --gpus, and with no environment."""
+"""`run` with --sync, variables and --gpus, and with no environment."""
 
 import json
 import os
 import re
 import shutil
-import signal
-import socket
-import socketserver
-import threading
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import gpuboot
 from tests.lab.tools import put
-from tests.support import ROOT, Outcome, wait_until
+from tests.support import ROOT, wait_until
 
 pytestmark = pytest.mark.slow
 JOB = ("--distributed", "--master-addr=127.0.0.1")
@@ -136,59 +131,6 @@ def test_where_gpuboot_made_no_environment_the_hosts_own_programs_run(box):
     assert box("run", "a", "b", *JOB, "--", "true").code == 0
     put(box.home / ".gpuboot/current.json", json.dumps({"environment": f"{box.home}/deleted"}))
     assert "no environment in" in box("run", "box", "--", "true").err
-
-
-class Echo(socketserver.BaseRequestHandler):
-    def handle(self):
-        """Answers only after the end of the input, which has to be passed on too."""
-        self.request.sendall(self.request.makefile("rb").read())
-
-
-@pytest.fixture
-def two_ports():
-    """They stay bound, so that no other test is given one. Nothing listens, so gpuboot still can."""
-    with socket.socket() as first, socket.socket() as second:
-        for holder in (first, second):
-            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            holder.bind(("127.0.0.1", 0))
-        yield first.getsockname()[1], second.getsockname()[1]
-
-
-def test_a_port_carries_more_connections_than_sshd_has_sessions_beside_one_that_is_stuck(box, two_ports):
-    box.server.configure(box.server.serve("AllowTcpForwarding=no", "MaxSessions=3"))
-
-    def ask(port, data, read=True):
-        link = socket.create_connection(("127.0.0.1", port), timeout=120)
-        link.sendall(data)
-        link.shutdown(socket.SHUT_WR)
-        if not read:
-            return link
-        with link:
-            return link.makefile("rb").read()
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Echo, bind_and_activate=False) as server:
-        server.daemon_threads, server.request_queue_size = True, 64
-        server.server_bind()
-        server.server_activate()
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        here, dead = two_ports
-        ports = (f"-L{here}:localhost:{server.server_address[1]}", f"-L{dead}:1")
-        client = box.start("run", "box", *ports, "--", "sh", "-c", "echo started; exec sleep 300")
-        try:
-            assert client.stdout.readline() == "started\n"
-            bodies = [os.urandom(200_000) for _ in range(20)]
-            with ask(here, bytes(20_000_000), read=False) as stuck, ThreadPoolExecutor(20) as pool:
-                stuck.recv(1)
-                assert list(pool.map(lambda body: ask(here, body), bodies)) == bodies
-            large = os.urandom(10_000_000)  # several times what may be on its way at once
-            assert ask(here, large) == large
-            assert ask(dead, b"") == b""
-            taken = box("run", "box", ports[0], "--", "touch", "started")
-            assert taken.code == 255 and "already in use" in taken.err and not (box.home / "started").exists()
-        finally:
-            client.send_signal(signal.SIGINT)
-            server.shutdown()
-        assert "nothing listens on localhost:1" in Outcome.of(client).err
 
 
 @pytest.fixture

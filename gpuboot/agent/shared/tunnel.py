@@ -17,16 +17,25 @@ from .pipes import LARGEST_FRAME
 
 _HEADER = struct.Struct("!cI")  # the kind of frame, and the number of its connection
 _OPEN, _DATA, _END, _TAKEN, _CLOSED = b"o", b"d", b"e", b"t", b"c"
-_FRAME_BYTES = LARGEST_FRAME - 512  # with the headers, it then fills four SSH packets and starts no fifth
-_FRAMES_AHEAD = 16  # for each connection, so that one whose reader is slow holds up no other
-_FRAMES_A_RECEIPT = 4  # a receipt costs nearly as much as a frame
+# Left free in a frame, for the headers around it. It also counts as sent, which bounds a flood of tiny frames.
+_OVERHEAD_BYTES = 512
+_RECEIPT_BYTES = 1 << 19  # a receipt costs nearly as much as a frame, so one stands for several
+_RECEIPTS_AHEAD = 5  # for each connection, so that one whose reader is slow holds up no other
 
 
 class _Connection:
     def __init__(self) -> None:
         self.arrived: queue.SimpleQueue[tuple[bytes, bytes]] = queue.SimpleQueue()
-        self.room = threading.Semaphore(_FRAMES_AHEAD)
-        self.is_closed = False
+        self.receipts = threading.Semaphore(_RECEIPTS_AHEAD)
+        self.room = 0  # in bytes
+        self.is_closed_here = self.is_closed_there = False
+
+    def wait_for_room(self) -> bool:
+        """False once there is nothing more to read."""
+        if self.room < LARGEST_FRAME and not self.is_closed_there:
+            self.receipts.acquire()
+            self.room += _RECEIPT_BYTES
+        return not self.is_closed_here
 
 
 class Tunnel:
@@ -41,15 +50,8 @@ class Tunnel:
         self._connections: dict[int, _Connection] = {}
         self._numbers = itertools.count()
 
-    def open(self, port: int) -> socket.socket:
-        """A socket that leads to this port at the other end."""
-        ours, theirs = socket.socketpair()
-        theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, LARGEST_FRAME)  # macOS would give 8 KiB
-        self.carry(ours, port)
-        return theirs
-
     def carry(self, link: socket.socket, port: int = 0) -> None:
-        """Joins a connection that exists already to this port at the other end."""
+        """Joins a connection to this port at the other end, and closes it when both sides are done."""
         number = next(self._numbers)
         connection = self._connections[number] = _Connection()
         self._tell(_OPEN, number, b"%d" % port)
@@ -62,14 +64,11 @@ class Tunnel:
             arguments = (number, self._connections[number], lambda: connect(int(data)))
             threading.Thread(target=self._serve, args=arguments, daemon=True).start()
         elif connection := self._connections.get(number):
-            if kind == _TAKEN:
-                for _ in range(_FRAMES_A_RECEIPT):
-                    connection.room.release()
-                return
-            if kind == _CLOSED:
-                connection.is_closed = True
-                connection.room.release()
-            connection.arrived.put((kind, data))
+            if kind in (_TAKEN, _CLOSED):
+                connection.is_closed_there |= kind == _CLOSED
+                connection.receipts.release()
+            if kind != _TAKEN:
+                connection.arrived.put((kind, data))
 
     def close(self) -> None:
         for number in list(self._connections):
@@ -83,19 +82,22 @@ class Tunnel:
             one_way_is_done = threading.Semaphore()
             arguments = (number, connection, link, one_way_is_done)
             threading.Thread(target=self._read, args=arguments, daemon=True).start()
+            taken = 0
             try:
-                for count, (kind, data) in enumerate(iter(connection.arrived.get, (_CLOSED, b"")), 1):
+                for kind, data in iter(connection.arrived.get, (_CLOSED, b"")):
                     if kind == _DATA:
                         link.sendall(data)
-                        if count % _FRAMES_A_RECEIPT == 0:
+                        taken += len(data) + _OVERHEAD_BYTES
+                        if taken >= _RECEIPT_BYTES:
+                            taken -= _RECEIPT_BYTES
                             self._tell(_TAKEN, number)
                     else:
                         link.shutdown(socket.SHUT_WR)
                         if not one_way_is_done.acquire(blocking=False):
                             break
             finally:
-                connection.is_closed = True
-                connection.room.release()
+                connection.is_closed_here = True
+                connection.receipts.release()
                 link.shutdown(socket.SHUT_RDWR)  # which wakes the reader
         del self._connections[number]
         self._tell(_CLOSED, number)
@@ -104,10 +106,11 @@ class Tunnel:
         self, number: int, connection: _Connection, link: socket.socket, one_way_is_done: threading.Semaphore
     ) -> None:
         with contextlib.suppress(OSError):
-            while (
-                connection.room.acquire() and not connection.is_closed and (data := link.recv(_FRAME_BYTES))
-            ):
-                self._tell(_DATA, number, data)
+            while connection.wait_for_room() and (data := link.recv(LARGEST_FRAME - _OVERHEAD_BYTES)):
+                # With nobody to send to, reading goes on: a program may take no input until its output is read.
+                if not connection.is_closed_there:
+                    connection.room -= len(data) + _OVERHEAD_BYTES
+                    self._tell(_DATA, number, data)
         self._tell(_END, number)
         if not one_way_is_done.acquire(blocking=False):
             connection.arrived.put((_CLOSED, b""))
