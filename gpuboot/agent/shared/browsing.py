@@ -14,7 +14,7 @@ class _Anchors(HTMLParser):
         super().__init__()
         self.base = ""
         self.links: list[str] = []
-        # Browsers and uv skip such a declaration. Python's parser stops at one that it does not know.
+        # Python's parser stops at a `<![...>` that it does not know. With a space, it skips it as uv does.
         self.feed(page.replace("<![", "<! ["))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
