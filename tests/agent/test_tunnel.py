@@ -1,4 +1,4 @@
-"""How much a connection sends before the other end has answered."""
+"""How much a connection sends before the other end has answered, and why one could not be made."""
 
 import queue
 import socket
@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from gpuboot.agent.shared.tunnel import Tunnel
+from gpuboot.agent.work import ports
 
 
 @pytest.fixture
@@ -34,3 +35,14 @@ def test_a_reader_that_takes_nothing_costs_little_memory(unanswered):
     with pytest.raises(TimeoutError):
         link.sendall(bytes(20 << 20))
     assert sum(len(frames.get()) for _ in range(frames.qsize())) < 3 << 20
+
+
+def test_a_server_that_is_too_busy_to_answer_is_not_said_to_be_absent(monkeypatch):
+    told = []
+    monkeypatch.setattr(ports.shell, "tell", told.append)
+    monkeypatch.setattr(ports, "_CONNECT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as listener:
+        port = listener.getsockname()[1]
+        with socket.create_connection(("127.0.0.1", port)), pytest.raises(OSError):
+            ports._connect(port)
+    assert told == [f"a connection to localhost:{port} there failed: timed out"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import signal
 import socket
 import socketserver
@@ -11,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import Outcome
+from tests.support import Outcome, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -70,8 +71,8 @@ def test_a_port_carries_more_connections_than_sshd_has_sessions_beside_one_that_
 
 
 @pytest.fixture
-def ends(box, two_ports):
-    """The client's and the server's socket of one forwarded connection."""
+def forwarded(box, two_ports):
+    """gpuboot's process, its address, and the listener that it leads to."""
     here = two_ports[0]
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(60)
@@ -79,12 +80,36 @@ def ends(box, two_ports):
         running = box.start("run", "box", port, "--", "sh", "-c", "echo started; exec sleep 300")
         try:
             assert running.stdout.readline() == "started\n"
-            with socket.create_connection(("127.0.0.1", here), 20) as client, listener.accept()[0] as server:
-                server.settimeout(20)
-                yield client, server
+            yield running, ("127.0.0.1", here), listener
         finally:
             running.send_signal(signal.SIGINT)
             running.communicate()
+
+
+@pytest.fixture
+def ends(forwarded):
+    """The client's and the server's socket of one forwarded connection."""
+    _, address, listener = forwarded
+    with socket.create_connection(address, 20) as client, listener.accept()[0] as server:
+        server.settimeout(20)
+        yield client, server
+
+
+def test_connections_beyond_the_limit_on_open_files_wait_their_turn(forwarded):
+    running, address, listener = forwarded
+    limit = 32
+    resource.prlimit(running.pid, resource.RLIMIT_NOFILE, (limit, limit))
+    clients = [socket.create_connection(address, 20) for _ in range(2 * limit)]
+    wait_until(lambda: len(os.listdir(f"/proc/{running.pid}/fd")) >= limit)
+    for number, client in enumerate(clients):
+        with client:
+            client.sendall(b"%d" % number)
+    listener.settimeout(20)
+    heard = set()
+    for _ in clients:
+        with listener.accept()[0] as server:
+            heard.add(int(server.recv(10)))
+    assert heard == set(range(len(clients)))
 
 
 def test_a_server_that_has_ended_its_output_still_gets_its_input(ends):

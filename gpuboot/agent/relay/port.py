@@ -12,7 +12,7 @@ import time
 from typing import Iterator
 
 from .. import serve, shell
-from ..shared.tunnel import Tunnel
+from ..shared.tunnel import Tunnel, accept_each
 from . import pip_config, settings
 
 
@@ -29,7 +29,7 @@ def opened(token: str, certificate: str) -> Iterator[None]:
 
     tunnel = Tunnel(serve.send)
     threading.Thread(target=_receive, args=(tunnel,), daemon=True).start()
-    threading.Thread(target=_accept, args=(listener, tunnel), daemon=True).start()
+    threading.Thread(target=accept_each, args=(listener, tunnel.carry), daemon=True).start()
     try:
         yield
     finally:
@@ -50,17 +50,6 @@ def _receive(tunnel: Tunnel) -> None:
         tunnel.receive(frame)
 
 
-def _accept(listener: socket.socket, tunnel: Tunnel) -> None:
-    while True:
-        try:
-            link, _ = listener.accept()
-        except OSError:  # as when there are too many open files
-            time.sleep(0.1)
-            continue
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        tunnel.carry(link)
-
-
 def inherit(opening: settings.Opening) -> None:
     """For a detached job, which may outlive the call.
 
@@ -76,7 +65,4 @@ def _turn_away_once_alone(opening: settings.Opening) -> None:
     """So that a download fails at once when the connection is gone, and does not wait for its time limit."""
     while os.getppid() == opening.owner:
         time.sleep(0.1)
-    listener = socket.socket(fileno=opening.listener)
-    with contextlib.suppress(OSError):
-        while True:
-            listener.accept()[0].close()
+    accept_each(socket.socket(fileno=opening.listener), socket.socket.close)

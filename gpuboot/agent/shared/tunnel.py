@@ -11,6 +11,7 @@ import queue
 import socket
 import struct
 import threading
+import time
 from typing import Callable
 
 from .pipes import LARGEST_FRAME
@@ -21,6 +22,19 @@ _OPEN, _DATA, _END, _TAKEN, _CLOSED = b"o", b"d", b"e", b"t", b"c"
 _OVERHEAD_BYTES = 512
 _RECEIPT_BYTES = 1 << 19  # a receipt costs nearly as much as a frame, so one stands for several
 _RECEIPTS_AHEAD = 5  # for each connection, so that one whose reader is slow holds up no other
+
+
+def accept_each(listener: socket.socket, carry: Callable[[socket.socket], None]) -> None:
+    """Hands each connection to `carry`, until the listener is closed."""
+    while listener.fileno() != -1:
+        try:
+            link, _ = listener.accept()
+        except OSError:  # as when there are too many open files
+            time.sleep(0.1)
+            continue
+        with contextlib.suppress(OSError):  # the client may be gone already
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        carry(link)
 
 
 class _Connection:

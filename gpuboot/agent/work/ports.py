@@ -18,13 +18,19 @@ def forward() -> None:
 
 
 def _connect(port: int) -> socket.socket:
+    errors = []
     for address in ("127.0.0.1", "::1"):
         try:
             link = socket.create_connection((address, port), _CONNECT_SECONDS)
-        except OSError:
+        except OSError as error:
+            errors.append(error)
             continue
         link.settimeout(None)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return link
-    shell.tell(f"a connection was refused, since nothing listens on localhost:{port} there yet")
-    raise ConnectionRefusedError
+    cause = errors[0]  # the second may only say that the host has no IPv6
+    if isinstance(cause, ConnectionRefusedError):
+        shell.tell(f"a connection was refused, since nothing listens on localhost:{port} there yet")
+    else:
+        shell.tell(f"a connection to localhost:{port} there failed: {cause.strerror or cause}")
+    raise cause

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import socket
 import sys
 import threading
 from collections.abc import Callable
 
+from gpuboot.agent.shared.tunnel import accept_each
 from gpuboot.model.errors import UsageError
 
 _PORTS_TRIED = 50
@@ -21,7 +21,6 @@ class Forwarder:
         self, carry: Callable[[socket.socket], None], port: int, exact: bool, flag: str = "--local-port"
     ) -> None:
         """Listen on `port`, or, unless `exact`, on the first free port after it. `carry` gets each connection."""
-        self._carry = carry
         tries = 1 if exact else _PORTS_TRIED
         for candidate in range(port, min(port + tries, 65536)):
             try:
@@ -35,15 +34,7 @@ class Forwarder:
                 f"Cannot listen on port {port} here: {os.strerror(problem.errno or 0)}.",
                 f"Name another with {flag}.",
             )
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def _accept(self) -> None:
-        with contextlib.suppress(OSError):
-            while True:
-                near, _ = self._listener.accept()
-                with contextlib.suppress(OSError):  # the client may be gone already
-                    near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                self._carry(near)
+        threading.Thread(target=accept_each, args=(self._listener, carry), daemon=True).start()
 
     def close(self) -> None:
         if sys.platform == "linux":  # where close() alone does not wake accept()
