@@ -10,8 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 from gpuboot.commands.places import anchored
+from gpuboot.hosts.exchange import AgentError
 from gpuboot.hosts.fleet.connect import only_host
-from gpuboot.hosts.host import FOREVER, AgentError, Host, command_for
+from gpuboot.hosts.host import FOREVER, Host, command_for
 from gpuboot.hosts.transport.forwarding import Forwarder
 from gpuboot.inputs.load import Settings
 from gpuboot.model.calls import agent, call

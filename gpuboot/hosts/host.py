@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import re
-import shlex
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeVar
 
 from gpuboot.agent import bundle
-from gpuboot.agent.shared.pipes import LARGEST_FRAME, Receive
+from gpuboot.agent.shared.pipes import Receive
 from gpuboot.agent.shared.tracing import command_line, describe_exit
 from gpuboot.hosts import start
+from gpuboot.hosts.exchange import SILENCE_SECONDS, AgentError, Exchange
 from gpuboot.hosts.transport.local import run_here
 from gpuboot.hosts.transport.process import (
     KeyNoLongerAccepted,
@@ -26,81 +23,16 @@ from gpuboot.hosts.transport.process import (
     Transport,
 )
 from gpuboot.model.calls import Call, agent, call
-from gpuboot.model.errors import ConnectionLost, GpubootError, NoVerdict, Unreachable
+from gpuboot.model.errors import ConnectionLost, GpubootError, Unreachable
 from gpuboot.model.log import Stopwatch, get_logger
 from gpuboot.model.results import with_host
-from gpuboot.model.wording import last_line
 
 Returned = TypeVar("Returned")
 
 log = get_logger(__name__)
-HEARTBEAT_SECONDS = 5
-# Each side gives up on the other after this much silence: TCP alone can take hours to notice.
-SILENCE_SECONDS = 45
 _SECONDS_FOR_A_SESSION = 30
 _LONGEST_PAUSE = 8  # ufw's rate limit bans the sixth connection in 30 s
 _MOST_REFUSALS = 4  # fail2ban bans at the fifth
-# -k: always read the password, so that it never depends on a cached one.
-_SUDO_WITH_PASSWORD = ("sudo", "-k", "-S", "-p", "")
-# sudo has one exit code for every refusal, so its words have to be read.
-_IN_ENGLISH = ("env", "LC_ALL=C", "LANGUAGE=C")
-_WRONG_PASSWORD = re.compile("try again|incorrect password|authentication (failed|attempt)", re.IGNORECASE)
-
-
-class AgentError(NoVerdict):
-    """The agent could not start, or a call to it failed."""
-
-    finding_id = "agent-failed"
-
-
-class NoPython(AgentError):
-    finding_id = "no-python"
-
-
-class SudoRefusal(Enum):
-    WRONG_PASSWORD = auto()
-    NOT_ALLOWED = auto()
-
-
-class _Exchange:
-    """Our side of one call: the request, then heartbeats, and the input if the agent asks for it."""
-
-    def __init__(self, process: Process, password: bytes, request: bytes) -> None:
-        self.process = process
-        self.started = threading.Event()
-        self._done = threading.Event()
-        self.upload_error: Exception | None = None
-        threading.Thread(target=self._keep_alive, args=(password, request), daemon=True).start()
-
-    def _keep_alive(self, password: bytes, request: bytes) -> None:
-        if password:
-            # sudo-rs reads ahead, and would swallow whatever came right behind the password.
-            self.process.send(password)
-            self.started.wait(SILENCE_SECONDS)
-        self.process.send(request)
-        while not self._done.wait(HEARTBEAT_SECONDS):
-            self.process.send(b"\n")
-
-    def upload(self, chunks: Iterable[bytes]) -> None:
-        def send_frames() -> None:
-            try:
-                for chunk in chunks:
-                    for offset in range(0, len(chunk), LARGEST_FRAME):
-                        frame = chunk[offset : offset + LARGEST_FRAME]
-                        self.process.send(b"%d\n%b" % (len(frame), frame))
-                    if self._done.is_set():
-                        return
-            except Exception as error:
-                self.upload_error = error
-                self.process.end_input()
-            else:
-                self.process.send(b"0\n")
-
-        threading.Thread(target=send_frames, daemon=True).start()
-
-    def close(self) -> None:
-        self._done.set()
-        self.process.close()
 
 
 class Host:
@@ -136,41 +68,9 @@ class Host:
     def logged_in_as_root(self) -> bool:
         return self._as_root == ()
 
-    def use_root_login(self) -> None:
-        self._as_root = ()
-
-    def use_passwordless_sudo(self) -> None:
-        self._as_root = ("sudo", "-n")
-
-    def try_sudo_password(self, password: str) -> tuple[SudoRefusal, str] | None:
-        """Use this password from now on if sudo accepts it. Otherwise say why it did not.
-
-        It is sent once, followed by the end of input: more lines would count as more failed
-        attempts, and lock the account.
-        """
-        line = password.encode() + b"\n"
-        elapsed = Stopwatch()
-        argv = [*_IN_ENGLISH, *_SUDO_WITH_PASSWORD, start.SHELL, "-c", ":"]
-
-        def attempt() -> tuple[int | None, str]:
-            with contextlib.closing(self.transport.start(argv)) as process:
-                process.send(line)
-                process.end_input()
-                while self._read_or_give_up(process.line) is not None:
-                    pass
-                return process.exit_code(), process.errors()
-
-        code, errors = self.with_a_session(attempt)
-        log.debug("%s: tried the sudo password: %s after %s", self.name, describe_exit(code), elapsed)
-        if code is None:
-            raise ConnectionLost("The connection was lost.")
-        if code == 0:
-            self._as_root = _SUDO_WITH_PASSWORD
-            self._password = line
-            return None
-        if _WRONG_PASSWORD.search(errors):
-            return SudoRefusal.WRONG_PASSWORD, "the sudo password is wrong"
-        return SudoRefusal.NOT_ALLOWED, f"sudo says: {last_line(errors)}"
+    def become_root_with(self, prefix: tuple[str, ...], password: bytes = b"") -> None:
+        """From now on, calls as root start with this prefix, and first send this line."""
+        self._as_root, self._password = prefix, password
 
     def call(
         self,
@@ -203,10 +103,10 @@ class Host:
         send: Iterable[bytes] = (),
         receive: Receive | None = None,
         then: Callable[..., object] | None = None,
-    ) -> tuple[Returned, _Exchange]:
+    ) -> tuple[Returned, Exchange]:
         ahead = [str(then)] if then else []  # only once, or it might take the only session each time
 
-        def attempt() -> tuple[Returned, _Exchange]:
+        def attempt() -> tuple[Returned, Exchange]:
             exchange = self._begin(request, root)
             try:
                 if ahead:
@@ -270,7 +170,7 @@ class Host:
             raise
         log.debug("%s: %s answered after %s", self.name, what, elapsed)
 
-    def _begin(self, request: Call[object], root: bool) -> _Exchange:
+    def _begin(self, request: Call[object], root: bool) -> Exchange:
         prefix = self._as_root if root else ()
         assert prefix is not None, "root was asked of a host that has none"
         header = bundle.header(
@@ -278,13 +178,13 @@ class Host:
         )
         waiting = None if root else self._waiting.pop(request.function, None)
         if waiting and not waiting.has_no_more_output:  # a server may close a session that is idle
-            return _Exchange(waiting, b"", header)
+            return Exchange(waiting, b"", header)
         process = self.transport.start([*prefix, *start.command(request.function)])
-        return _Exchange(process, self._password if root else b"", bundle.line() + header)
+        return Exchange(process, self._password if root else b"", bundle.line() + header)
 
     def _result(
         self,
-        exchange: _Exchange,
+        exchange: Exchange,
         limit: float,
         progress: Callable[[str], None] | None,
         send: Iterable[bytes],
@@ -293,7 +193,7 @@ class Host:
         process = exchange.process
         deadline = time.monotonic() + limit
         noise = ""
-        while (line := self._read_or_give_up(process.line)) is not None:
+        while (line := self.read_or_give_up(process.line)) is not None:
             message = bundle.decode(line) or {}
             if "started" in message:
                 exchange.started.set()
@@ -310,7 +210,7 @@ class Host:
             if progress and "progress" in message:
                 progress(message["progress"])
             if receive and "length" in message:
-                data = self._read_or_give_up(partial(process.exactly, message["length"]))
+                data = self.read_or_give_up(partial(process.exactly, message["length"]))
                 if data is None:
                     break
                 receive(data, message["stream"])
@@ -318,32 +218,9 @@ class Host:
                 noise = line.decode(errors="replace").strip() or noise
             if time.monotonic() > deadline:
                 raise AgentError(f"The host gave no result within {limit:.0f} s.")
-        raise self._why_no_result(exchange, noise)
+        raise exchange.why_no_result(self.name, noise)
 
-    def _why_no_result(self, exchange: _Exchange, noise: str) -> Exception:
-        """The error for an agent that ended without a result. `noise` is the last line that was not the agent's."""
-        process = exchange.process
-        if exchange.upload_error:
-            return exchange.upload_error
-        code = process.exit_code()
-        log.debug("%s: the agent ended without a result: %s", self.name, describe_exit(code))
-        if code is None:
-            return ConnectionLost("The connection was lost.")
-        if code == start.UNSAFE_PYTHON:
-            path = last_line(process.errors())
-            return AgentError(
-                f"gpuboot does not run the host's Python as root, because a group or another user can write {path}.",
-                f"Run this there: chown root {shlex.quote(path)} && chmod go-w {shlex.quote(path)}",
-            )
-        if code == start.NO_PYTHON:
-            return NoPython("The host has no system Python.", "Install it there: apt-get install python3")
-        reason = last_line(process.errors()) or noise or f"exit status {code}"
-        return AgentError(
-            f"The host did not run gpuboot's agent: {reason}",
-            "gpuboot needs a login that can run commands without a terminal, and Python 3.8 or later.",
-        )
-
-    def _read_or_give_up(self, read: Callable[[float], bytes | None]) -> bytes | None:
+    def read_or_give_up(self, read: Callable[[float], bytes | None]) -> bytes | None:
         try:
             data = read(SILENCE_SECONDS)
         except TimeoutError:

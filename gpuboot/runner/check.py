@@ -8,8 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gpuboot.agent.shared.tracing import describe_exit
+from gpuboot.hosts.exchange import NoPython
 from gpuboot.hosts.gather import gather
-from gpuboot.hosts.host import Host, NoPython
+from gpuboot.hosts.host import Host
 from gpuboot.model import snapshots
 from gpuboot.model.log import Stopwatch, get_logger
 from gpuboot.model.operator import Operator

@@ -14,8 +14,9 @@ from gpuboot.health.cluster.acceptance import Acceptance, Round
 from gpuboot.health.cluster.floors import gpus_by_host
 from gpuboot.health.cluster.members import Admission, Member, not_tested
 from gpuboot.health.cluster.reach import LOCAL_PREFIXES
+from gpuboot.hosts.exchange import SILENCE_SECONDS
 from gpuboot.hosts.fleet.together import call_together
-from gpuboot.hosts.host import SILENCE_SECONDS, Host
+from gpuboot.hosts.host import Host
 from gpuboot.model.calls import Call, agent, call
 from gpuboot.model.cluster import Rank, Trial
 from gpuboot.model.errors import GpubootError

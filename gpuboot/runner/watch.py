@@ -12,9 +12,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from gpuboot.health.watch.judge import Judge
+from gpuboot.hosts.exchange import AgentError
 from gpuboot.hosts.fleet.prompts import Prompts
 from gpuboot.hosts.fleet.worker import HostWorker, MainThreadQueue, Stopped
-from gpuboot.hosts.host import FOREVER, AgentError
+from gpuboot.hosts.host import FOREVER
 from gpuboot.hosts.transport.process import LoginsClosed
 from gpuboot.model.calls import agent, call
 from gpuboot.model.errors import GpubootError, Unreachable, as_bug

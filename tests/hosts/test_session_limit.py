@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from gpuboot.hosts import sudo
 from gpuboot.model.calls import Call
 from gpuboot.model.errors import ConnectionLost, LoginRefused, Unreachable
 from tests.hosts.test_logins import start_master
@@ -49,7 +50,7 @@ def test_a_session_that_never_comes_free_is_named_as_the_cause(ssh, client, monk
         host.call(Call("shell.run", {"argv": ["true"]}), limit=30)
     assert not isinstance(raised.value, ConnectionLost), "connecting again would not help"
     with pytest.raises(Unreachable, match="MaxSessions"):
-        host.try_sudo_password("unsent")
+        sudo.try_password(host, "unsent")
 
 
 @either

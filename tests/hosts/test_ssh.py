@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpuboot.hosts import host as host_module
-from gpuboot.hosts.host import AgentError
+from gpuboot.hosts.exchange import AgentError
 from gpuboot.model.calls import Call
 from gpuboot.model.errors import ConnectionLost, LoginRefused, Unreachable, UsageError
 from tests.lab.network import Relay
@@ -209,7 +209,7 @@ def test_closing_ends_the_connection_without_waiting_for_the_idle_reader(ssh, mo
 def test_an_agent_that_is_started_ahead_serves_after_a_long_call(ssh, monkeypatch, client, server):
     """As the command's agent does after a long sync. The server may have closed its idle session."""
     monkeypatch.setattr(host_module, "SILENCE_SECONDS", 3)
-    monkeypatch.setattr(host_module, "HEARTBEAT_SECONDS", 0.2)
+    monkeypatch.setattr("gpuboot.hosts.exchange.HEARTBEAT_SECONDS", 0.2)
     ssh.configure(ssh.serve(server))
     host = ssh.connect(ssh=client)
     host._start_ahead("shell.run")

@@ -26,7 +26,8 @@ from gpuboot.agent.relay import pip_config, port, settings
 from gpuboot.agent.shared.tunnel import Tunnel
 from gpuboot.agent.shell import Failure
 from gpuboot.agent.web import fetch, index_files
-from gpuboot.hosts.host import AgentError, Host
+from gpuboot.hosts.exchange import AgentError
+from gpuboot.hosts.host import Host
 from gpuboot.hosts.transport.local import LocalTransport
 from gpuboot.model.calls import agent, call
 from gpuboot.model.snapshots import Section

@@ -12,7 +12,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from gpuboot.hosts.bounded_queue import BoundedQueue
-from gpuboot.hosts.host import HEARTBEAT_SECONDS, Host
+from gpuboot.hosts.exchange import HEARTBEAT_SECONDS
+from gpuboot.hosts.host import Host
 from gpuboot.model.errors import NoVerdict
 from gpuboot.model.operator import Operator
 from gpuboot.model.results import HostReport, RecipeSummary

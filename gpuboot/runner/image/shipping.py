@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from gpuboot.hosts.exchange import AgentError
 from gpuboot.hosts.fleet import connect
-from gpuboot.hosts.host import AgentError, Host
+from gpuboot.hosts.host import Host
 from gpuboot.inputs.access import Access
 from gpuboot.inputs.output_files import write_bytes
 from gpuboot.inputs.own_outputs import Kind

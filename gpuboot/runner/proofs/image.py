@@ -11,7 +11,7 @@ from typing import Any
 
 from gpuboot.agent import bundle
 from gpuboot.health.checks.matmul import judge_framework, judge_kernels
-from gpuboot.hosts.host import AgentError
+from gpuboot.hosts.exchange import AgentError
 from gpuboot.hosts.transport.process import Output
 from gpuboot.model.calls import Call, agent, call
 from gpuboot.model.compat.gpus import Gpu

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from gpuboot.hosts.host import AgentError, Host
+from gpuboot.hosts.exchange import AgentError
+from gpuboot.hosts.host import Host
 from gpuboot.model.calls import Call
 from gpuboot.model.limits import GPU_SECONDS
 from gpuboot.model.operator import Operator
