@@ -15,6 +15,8 @@ from gpuboot.model.calls import agent, call
 from gpuboot.model.errors import ConnectionLost, GpubootError
 from gpuboot.model.settings.task import Forward
 
+_SECONDS_TO_NOTICE_A_LOSS = 3
+
 
 class Carrier:
     """Carries connections to the host's loopback in one call of the agent, so sshd need not forward any."""
@@ -23,6 +25,7 @@ class Carrier:
         self._host = host
         self._frames: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._failures: queue.SimpleQueue[GpubootError] = queue.SimpleQueue()
+        self._closed = threading.Event()
         self.tunnel = Tunnel(self._frames.put)
 
     def start(self) -> None:
@@ -37,9 +40,13 @@ class Carrier:
                 receive=lambda frame, _: self.tunnel.receive(frame),
             )
         except GpubootError as error:
+            self.tunnel.close()
             self._failures.put(error)
-            if not isinstance(error, ConnectionLost):  # which the command's own call reports
+            if not isinstance(error, ConnectionLost):
                 self._host.tell(f"no port is forwarded: {error.message}")
+            # A killed agent looks like a lost connection. After a real loss, the command reports it and closes this.
+            elif not self._closed.wait(_SECONDS_TO_NOTICE_A_LOSS):
+                self._host.tell("no port is forwarded any more, since the session that did so has ended")
         finally:
             self.tunnel.close()
 
@@ -49,6 +56,7 @@ class Carrier:
                 raise self._failures.get(timeout=1)
 
     def close(self) -> None:
+        self._closed.set()
         self._frames.put(b"")
         self.tunnel.close()
 

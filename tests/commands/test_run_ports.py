@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import signal
 import socket
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.lab.tools import run
 from tests.support import Outcome, wait_until
 
 pytestmark = pytest.mark.slow
@@ -142,3 +144,29 @@ def test_a_client_that_aborts_with_both_directions_full_frees_the_server(ends):
         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         client.close()
         assert echoing.exception() is None, "the server was left waiting"
+
+
+def test_a_server_that_streams_and_never_reads_is_cut_off_when_its_client_has_gone(ends):
+    client, server = ends
+    client.settimeout(1)
+    with pytest.raises(TimeoutError):
+        for _ in range(200):
+            client.sendall(bytes(1 << 20))
+    server.sendall(b"unread, so that closing aborts the connection")
+    client.recv(1)
+    client.close()
+    with pytest.raises(ConnectionError):
+        for _ in range(500):
+            server.sendall(bytes(1 << 20))
+
+
+def test_a_port_whose_agent_was_killed_says_so_and_leaves_no_client_waiting(forwarded, ends):
+    running, address, _ = forwarded
+    _, server = ends
+    owner = run("ss", "-Htnp", f"sport = :{server.getpeername()[1]} and dport = :{server.getsockname()[1]}")
+    os.kill(int(re.search(r"pid=(\d+)", owner)[1]), signal.SIGKILL)
+    assert ends[0].recv(1) == b""
+    with socket.create_connection(address, 20) as later:
+        assert later.recv(1) == b""
+    assert any("no port is forwarded" in line for line in running.stderr)
+    assert running.poll() is None, "the command goes on"

@@ -22,6 +22,7 @@ _OPEN, _DATA, _END, _TAKEN, _CLOSED = b"o", b"d", b"e", b"t", b"c"
 _OVERHEAD_BYTES = 512
 _RECEIPT_BYTES = 1 << 19  # a receipt costs nearly as much as a frame, so one stands for several
 _RECEIPTS_AHEAD = 5  # for each connection, so that one whose reader is slow holds up no other
+_MOST_DISCARDED_BYTES = 1 << 25  # far more than an answer to the input that can still be on its way
 
 
 def accept_each(listener: socket.socket, carry: Callable[[socket.socket], None]) -> None:
@@ -63,12 +64,15 @@ class Tunnel:
         self._connect = connect
         self._connections: dict[int, _Connection] = {}
         self._numbers = itertools.count()
+        self._is_closed = False
 
     def carry(self, link: socket.socket, port: int = 0) -> None:
         """Joins a connection to this port at the other end, and closes it when both sides are done."""
         number = next(self._numbers)
         connection = self._connections[number] = _Connection()
         self._tell(_OPEN, number, b"%d" % port)
+        if self._is_closed:
+            self.close()
         threading.Thread(target=self._serve, args=(number, connection, lambda: link), daemon=True).start()
 
     def receive(self, frame: bytes) -> None:
@@ -85,6 +89,8 @@ class Tunnel:
                 connection.arrived.put((kind, data))
 
     def close(self) -> None:
+        """Ends each connection, and each later one at once."""
+        self._is_closed = True
         for number in list(self._connections):
             self.receive(_HEADER.pack(_CLOSED, number))
 
@@ -119,12 +125,18 @@ class Tunnel:
     def _read(
         self, number: int, connection: _Connection, link: socket.socket, one_way_is_done: threading.Semaphore
     ) -> None:
+        discarded = 0
         with contextlib.suppress(OSError):
             while connection.wait_for_room() and (data := link.recv(LARGEST_FRAME - _OVERHEAD_BYTES)):
-                # With nobody to send to, reading goes on: a program may take no input until its output is read.
                 if not connection.is_closed_there:
                     connection.room -= len(data) + _OVERHEAD_BYTES
                     self._tell(_DATA, number, data)
+                    continue
+                # With nobody to send to, reading goes on: a program may take no input until its output is read.
+                discarded += len(data)
+                if discarded > _MOST_DISCARDED_BYTES:
+                    link.shutdown(socket.SHUT_RDWR)  # which wakes the writer
+                    break
         self._tell(_END, number)
         if not one_way_is_done.acquire(blocking=False):
             connection.arrived.put((_CLOSED, b""))
