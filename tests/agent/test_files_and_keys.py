@@ -2,6 +2,7 @@ import re
 import subprocess
 
 import pytest
+from pip._internal.commands import create_command
 
 from gpuboot.agent import state
 from gpuboot.agent.ops import files, keys
@@ -85,6 +86,18 @@ def test_pips_settings_in_pips_order(tmp_path, monkeypatch):
         "q",
         "from-environment",
     ]
+
+
+def test_the_last_pip_file_wins_however_each_spells_the_key(tmp_path, monkeypatch):
+    put(tmp_path / "first/pip/pip.conf", "[global]\nfind_links = first\n")
+    put(tmp_path / "second/pip/pip.conf", "[global]\nfind-links = second\n")
+    put(tmp_path / "named.conf", "[global]\nfind_links = last\n")
+    monkeypatch.setenv("XDG_CONFIG_DIRS", f"{tmp_path}/first:{tmp_path}/second")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "named.conf"))
+    for name in ("PIP_FIND_LINKS", "UV_FIND_LINKS"):
+        monkeypatch.delenv(name, raising=False)
+    by_pip = create_command("install").parse_args([])[0].find_links
+    assert [pip()["settings"]["find-links"]] == by_pip == ["last"]
 
 
 def test_backups_never_collide(tmp_path):

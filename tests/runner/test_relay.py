@@ -15,6 +15,7 @@ import threading
 import venv
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -369,12 +370,12 @@ def test_pip_ranks_an_environments_settings_as_it_does_without_the_relay(
     web, opened, tmp_path, monkeypatch, is_named, retries
 ):
     file = tmp_path / ("named.conf" if is_named else ".config/pip/pip.conf")
-    put(file, "[global]\nretries = 7\n")
+    put(file, "[global]\nretries = 7\nno_cache_dir = true\n")
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
     if is_named:
         monkeypatch.setenv("PIP_CONFIG_FILE", str(file))
     venv.create(tmp_path / "env", symlinks=True)
-    put(tmp_path / "env/pip.conf", "[global]\nretries = 3\n")
+    put(tmp_path / "env/pip.conf", "[global]\nretries = 3\nno-cache-dir = true\n")
     monkeypatch.setenv("PYTHONPATH", sysconfig.get_path("purelib"))
     show = "from pip._internal.commands import create_command as c; print(c('install').parse_args([])[0].retries)"
     argv = (tmp_path / "env/bin/python", "-c", show)
@@ -383,6 +384,8 @@ def test_pip_ranks_an_environments_settings_as_it_does_without_the_relay(
     opened(web.simple)
     pip_config.include_environment(str(tmp_path / "env"))
     assert run(*argv, env={**os.environ, **settings.variables()}).strip() == retries
+    merged = Path(settings.variables()["PIP_CONFIG_FILE"]).read_text()
+    assert merged.replace("_", "-").count("no-cache-dir") == 1, "pip 26.3 refuses a key in two spellings"
 
 
 @pytest.mark.parametrize(

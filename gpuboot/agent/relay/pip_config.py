@@ -2,7 +2,8 @@
 
 The option cannot name the relay: pip copies it into the arguments of the child that installs build
 requirements. Nor can a variable or a flag unset it: pip ignores an empty PIP_PROXY, and takes an empty
-`--proxy` to mean no proxy at all. An empty value in the file that pip reads last does unset it.
+`--proxy` to mean no proxy at all. An empty value in the file that pip reads last does unset it,
+except in pip 25.2 and 25.3.
 """
 
 from __future__ import annotations
@@ -12,13 +13,13 @@ import contextlib
 import os
 
 from .. import shell
-from ..sections.python import own_pip_files
+from ..sections.python import PipParser, own_pip_files
 from . import settings
 
 
 def write(path: str, *later: str) -> None:
     """It repeats the files that pip skips once PIP_CONFIG_FILE names this one, and so may hold logins."""
-    parser = configparser.RawConfigParser(strict=False)
+    parser = PipParser(strict=False)
     for displaced in (*own_pip_files(), *later):
         with contextlib.suppress(configparser.Error):  # the first look at the host reports that
             parser.read_string((shell.read(displaced) or "").lstrip("\ufeff"))

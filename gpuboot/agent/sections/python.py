@@ -71,18 +71,25 @@ def _pip_config_files() -> list[str]:
     return [*(f"{folder}/pip/pip.conf" for folder in folders), "/etc/pip.conf", *own_pip_files()]
 
 
+class PipParser(configparser.RawConfigParser):
+    """Takes each spelling of a key for the same key, as pip does."""
+
+    def optionxform(self, optionstr: str) -> str:
+        return optionstr.lower().replace("_", "-").lstrip("-")
+
+
 def _pip_file_settings() -> dict[str, str]:
-    parser = configparser.RawConfigParser(strict=False)
+    parser = PipParser(strict=False)
     for path in _pip_config_files():
         try:
             parser.read_string((shell.read(path) or "").lstrip("\ufeff"), path)
         except configparser.Error:
             # The parser's own message quotes the line, which may hold a password.
             raise shell.Failure(f"{path} is not a valid pip configuration file") from None
-    settings = {}
+    settings: dict[str, str] = {}
     for section in ("global", "install"):
         if parser.has_section(section):
-            settings.update({key.replace("_", "-"): value for key, value in parser.items(section)})
+            settings.update(parser.items(section))
     return settings
 
 
