@@ -9,6 +9,10 @@ def waiting_for_a_reboot():
     return host.process("sshd", own=True).process("python3", 100, own=True)
 
 
+def below_dockerd(name, **traits):
+    return waiting_for_a_reboot().process("dockerd", daemon=True).process(name, 102, **traits)
+
+
 @pytest.mark.parametrize(
     ("host", "named"),
     [
@@ -21,6 +25,14 @@ def waiting_for_a_reboot():
         (waiting_for_a_reboot().process("nginx", daemon=True).process("nginx", 102), None),
         (waiting_for_a_reboot().process("systemd").process("pipewire", 102, user_service=True), None),
         (waiting_for_a_reboot().process("mandb", service="man-db.service"), None),
+        # Docker 26.1 asks its init and its default runtime for their versions at each `docker info`.
+        (below_dockerd("runc"), None),
+        (below_dockerd("docker-init"), None),
+        (below_dockerd("nvidia-containe"), None),
+        (below_dockerd("runc", matches=["a Docker build"]), "a Docker build: runc"),
+        (below_dockerd("runc").process("make", 103), "make"),
+        (below_dockerd("unpigz"), "unpigz"),
+        (waiting_for_a_reboot().process("runc"), "runc"),
         (waiting_for_a_reboot().process("train", gpu=True), "train (ann, pid 102) on a GPU"),
         (waiting_for_a_reboot().process("ollama", daemon=True, gpu=True), "ollama"),
         (waiting_for_a_reboot().process("never-heard-of"), "never-heard-of"),

@@ -53,6 +53,9 @@ _HARMLESS_NAMES = re.compile(
     # Monitoring and tunnels, which providers install by hand.
     r"|node_exporter|otelopscol|fluent-bit|telegraf|cloudflared"
 )
+# dockerd asks its init and its default runtime for their versions at each `docker info`, gpuboot's own included.
+# They are told by name, since a process that lives so briefly often shows no command line.
+_ASKED_BY_DOCKERD = ("docker-init", "runc", "crun", "nvidia-containe")
 # What a stock Ubuntu runs by a timer. It is run again if a reboot cuts it short.
 _HOUSEKEEPING = re.compile(
     r"(apt-daily|apt-news|esm-cache|motd-news|ua-timer|fwupd-refresh|update-notifier-.*|man-db|logrotate|fstrim"
@@ -127,8 +130,10 @@ class _Table:
     def is_harmless(self, row: Row) -> bool:
         if row["pid"] == 1 or row["name"] in _GPU_HELPERS or _HARMLESS_NAMES.fullmatch(row["name"]):
             return True
+        parent = self._rows.get(row["parent"], {}).get("name", "")
+        if parent == "dockerd" and row["name"] in _ASKED_BY_DOCKERD:
+            return True
         if "service" not in row:  # the first release's snapshots tell only logins from the rest
-            parent = self._rows.get(row["parent"], {}).get("name", "")
             return not (row["in_session"] or row["terminal"] or parent.startswith("sshd"))
         if _HOUSEKEEPING.fullmatch(row["service"] or ""):
             return True
