@@ -3,12 +3,16 @@
 import os
 import pty
 import select
+import socket
 import subprocess
+import tempfile
 import termios
+from unittest.mock import Mock
 
 import pytest
 
 from gpuboot.hosts.transport import credentials
+from gpuboot.hosts.transport.openssh import master
 from gpuboot.hosts.transport.process import HostKeyRefused
 from gpuboot.model.errors import LoginRefused
 from tests.hosts.servers import PASSWORD, go_server, openssh_with_passwords
@@ -143,3 +147,16 @@ def test_batch_mode_with_a_password_file_asks_about_no_host_key(ssh):
     ssh.configure(ssh.serve(known=False), "BatchMode yes")
     with pytest.raises(HostKeyRefused, match="not known"):
         ssh.connect(operator=Person(), ssh="openssh", ssh_password=PASSWORD)
+
+
+def test_a_notice_that_ssh_ends_before_it_was_passed_on_is_no_question():
+    """As the request to touch a FIDO key is, when the key signs at once."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        socket.create_server(f"{folder}/q", family=socket.AF_UNIX) as listener,
+    ):
+        with socket.socket(socket.AF_UNIX) as askpass:
+            askpass.connect(listener.getsockname())
+        questions = Mock()
+        master._answer(listener, questions, os.getpid())
+    questions.answer.assert_not_called()

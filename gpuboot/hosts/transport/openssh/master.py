@@ -130,20 +130,20 @@ class Master:
 
 def _answer(listener: socket.socket, questions: Questions, pid: int) -> None:
     """A question from any other process is that of the `ssh` to a jump host."""
-    link, _ = listener.accept()
-    question = json.loads(link.makefile("rb").readline())
-    try:
-        answer = questions.answer(question["prompt"], question["kind"], is_jump=question["asker"] != pid)
-    except BaseException:
-        # Before the link closes, or ssh would go on with an empty answer.
+    with listener.accept()[0] as link:
+        line = link.makefile("rb").readline()
+        if not line.endswith(b"\n"):  # ssh ends a mere notice by itself, at any moment
+            return
+        question = json.loads(line)
+        try:
+            answer = questions.answer(question["prompt"], question["kind"], is_jump=question["asker"] != pid)
+        except BaseException:
+            # Before the link closes, or ssh would go on with an empty answer.
+            with contextlib.suppress(OSError):
+                os.kill(question["asker"], signal.SIGTERM)
+            raise
         with contextlib.suppress(OSError):
-            os.kill(question["asker"], signal.SIGTERM)
-        raise
-    else:
-        with contextlib.suppress(OSError):  # ssh ends a mere notice by itself
             link.sendall(answer.encode() + b"\n")
-    finally:
-        link.close()
 
 
 def _read_logs(logs: Sequence[IO[bytes]], transcript: RouteTranscript) -> bool:
