@@ -33,22 +33,20 @@ class Carrier:
 
     def _carry(self) -> None:
         try:
-            self._host.call(
-                call(agent.work.ports.forward),
-                limit=FOREVER,
-                send=iter(self._frames.get, b""),
-                receive=lambda frame, _: self.tunnel.receive(frame),
-            )
+            with contextlib.closing(self.tunnel):
+                self._host.call(
+                    call(agent.work.ports.forward),
+                    limit=FOREVER,
+                    send=iter(self._frames.get, b""),
+                    receive=lambda frame, _: self.tunnel.receive(frame),
+                )
         except GpubootError as error:
-            self.tunnel.close()
             self._failures.put(error)
             if not isinstance(error, ConnectionLost):
                 self._host.tell(f"no port is forwarded: {error.message}")
             # A killed agent looks like a lost connection. After a real loss, the command reports it and closes this.
             elif not self._closed.wait(_SECONDS_TO_NOTICE_A_LOSS):
                 self._host.tell("no port is forwarded any more, since the session that did so has ended")
-        finally:
-            self.tunnel.close()
 
     def wait_for_failure(self) -> None:
         while True:

@@ -127,6 +127,13 @@ def test_a_server_that_has_ended_its_output_still_gets_its_input(ends):
         assert received.result() == data
 
 
+def send_until_full(client):
+    client.settimeout(1)
+    with pytest.raises(TimeoutError):
+        for _ in range(200):
+            client.sendall(bytes(1 << 20))
+
+
 def test_a_client_that_aborts_with_both_directions_full_frees_the_server(ends):
     client, server = ends
 
@@ -137,10 +144,7 @@ def test_a_client_that_aborts_with_both_directions_full_frees_the_server(ends):
 
     with ThreadPoolExecutor(1) as pool:
         echoing = pool.submit(echo)
-        client.settimeout(1)
-        with pytest.raises(TimeoutError):
-            for _ in range(200):
-                client.sendall(bytes(1 << 20))
+        send_until_full(client)
         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         client.close()
         assert echoing.exception() is None, "the server was left waiting"
@@ -148,10 +152,7 @@ def test_a_client_that_aborts_with_both_directions_full_frees_the_server(ends):
 
 def test_a_server_that_streams_and_never_reads_is_cut_off_when_its_client_has_gone(ends):
     client, server = ends
-    client.settimeout(1)
-    with pytest.raises(TimeoutError):
-        for _ in range(200):
-            client.sendall(bytes(1 << 20))
+    send_until_full(client)
     server.sendall(b"unread, so that closing aborts the connection")
     client.recv(1)
     client.close()

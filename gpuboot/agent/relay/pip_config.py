@@ -12,17 +12,16 @@ import configparser
 import contextlib
 import os
 
-from .. import shell
 from ..sections.python import PipParser, own_pip_files
 from . import settings
 
 
 def write(path: str, *later: str) -> None:
     """It repeats the files that pip skips once PIP_CONFIG_FILE names this one, and so may hold logins."""
-    parser = PipParser(strict=False)
+    parser = PipParser()
     for displaced in (*own_pip_files(), *later):
         with contextlib.suppress(configparser.Error):  # the first look at the host reports that
-            parser.read_string((shell.read(displaced) or "").lstrip("\ufeff"))
+            parser.add_file(displaced)
     parser.read_dict({"global": {"proxy": ""}, "install": {"proxy": ""}})
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
         parser.write(file)

@@ -74,15 +74,21 @@ def _pip_config_files() -> list[str]:
 class PipParser(configparser.RawConfigParser):
     """Takes each spelling of a key for the same key, as pip does."""
 
+    def __init__(self) -> None:
+        super().__init__(strict=False)
+
+    def add_file(self, path: str) -> None:
+        self.read_string((shell.read(path) or "").lstrip("\ufeff"), path)
+
     def optionxform(self, optionstr: str) -> str:
         return optionstr.lower().replace("_", "-").lstrip("-")
 
 
 def _pip_file_settings() -> dict[str, str]:
-    parser = PipParser(strict=False)
+    parser = PipParser()
     for path in _pip_config_files():
         try:
-            parser.read_string((shell.read(path) or "").lstrip("\ufeff"), path)
+            parser.add_file(path)
         except configparser.Error:
             # The parser's own message quotes the line, which may hold a password.
             raise shell.Failure(f"{path} is not a valid pip configuration file") from None
